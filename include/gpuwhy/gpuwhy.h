@@ -1,0 +1,35 @@
+/* Names the parts of a program for gpuwhy, and turns recording on and off. Link with -lgpuwhy.
+ *
+ * Outside `gpuwhy run` these functions do nothing. All may be called from any thread, but not from a
+ * signal handler. None fails or changes errno. Names are UTF-8 and are copied before the call returns. */
+#ifndef GPUWHY_GPUWHY_H
+#define GPUWHY_GPUWHY_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A region of the calling thread. Regions nest, and GPU work belongs to those that enclose its launch.
+ * A pop without a push is ignored. */
+void gpuwhy_region_push(const char* name);
+void gpuwhy_region_pop(void);
+
+/* A region of the whole process: it may overlap others, and any thread may end it, once. */
+uint64_t gpuwhy_region_begin(const char* name);
+void gpuwhy_region_end(uint64_t region);
+
+/* A named moment. */
+void gpuwhy_mark(const char* name);
+
+/* Turn recording off and on for the calling process. It starts on, or off under `gpuwhy run --paused`.
+ * The calls do not nest, and do not override --region, --delay or --duration. */
+void gpuwhy_start(void);
+void gpuwhy_stop(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

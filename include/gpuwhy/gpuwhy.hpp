@@ -1,0 +1,32 @@
+// C++ conveniences over gpuwhy.h. Link with -lgpuwhy.
+#pragma once
+
+#include <string>
+
+#include "gpuwhy/gpuwhy.h"
+
+namespace gpuwhy {
+
+// A region of this thread that lasts as long as the object.
+class Region {
+ public:
+  explicit Region(const char* name) { gpuwhy_region_push(name); }
+  explicit Region(const std::string& name) : Region(name.c_str()) {}
+  Region(const Region&) = delete;
+  Region& operator=(const Region&) = delete;
+  ~Region() { gpuwhy_region_pop(); }
+};
+
+inline void mark(const char* name) {
+  gpuwhy_mark(name);
+}
+
+inline void start() {
+  gpuwhy_start();
+}
+
+inline void stop() {
+  gpuwhy_stop();
+}
+
+}  // namespace gpuwhy

@@ -1,0 +1,203 @@
+#include "agent/core/own_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <new>
+
+#include "agent/core/names.h"
+#include "agent/core/settings.h"
+#include "agent/core/timer.h"
+#include "wire/block.h"
+#include "wire/drain.h"
+
+namespace gpuwhy::agent {
+namespace {
+
+using wire::Head;
+using wire::RecordType;
+
+constexpr size_t kBlockBytes = 256 << 10;
+constexpr size_t kRoomForOneEvent = kLongestName + 1024;
+constexpr int64_t kHeartbeatNs = 5 * wire::kNsPerSecond;
+
+bool is_event(RecordType type) {
+  return type == RecordType::short_range || type == RecordType::range || type == RecordType::mark ||
+         type == RecordType::end || type == RecordType::short_call || type == RecordType::call ||
+         type == RecordType::completion;
+}
+
+// Each block repeats the process's facts and the names that it uses, so that it can be read alone.
+class OwnFile {
+ public:
+  OwnFile() : previous_(process.facts().attached) {
+    path_ << settings().recording.view() << "/agent-" << process.facts().pid << "-"
+          << wire::clock_ns(CLOCK_REALTIME) << wire::kRecordingSuffix;
+  }
+
+  void flush(bool last) {
+    const Locked locked(lock_);
+    if (closed_) return;
+    wire::drain(process.segment, [&](uint32_t& thread, std::string_view bytes) {
+      wire::for_each_record(bytes, [&](Head head, std::string_view record) { add(thread, head, record); });
+    });
+    const size_t open_work_at = used_;
+    add_open_work();
+    const uint64_t open_work = wire::checksum(records_ + open_work_at, used_ - open_work_at);
+    const bool heartbeat = wire::clock_ns(CLOCK_BOOTTIME) - previous_.ns >= kHeartbeatNs;
+    if (last || heartbeat || open_work_at > 0 || open_work != open_work_) append_block();
+    open_work_ = open_work;
+    start_block();
+    closed_ = closed_ || last;
+  }
+
+ private:
+  void add(uint32_t& thread, Head head, std::string_view record) {
+    if (head.type() == RecordType::thread) {
+      thread = head.value;
+      return;
+    }
+    // An inline name must stay in one block with its record.
+    const bool follows_text = head.name() == wire::kInlineName && head.type() != RecordType::text;
+    if (!follows_text && kBlockBytes - used_ < kRoomForOneEvent) {
+      append_block();
+      start_block();
+    }
+    if (record.size() + sizeof(Head) >
+            (follows_text ? sizeof(wire::Launch) : kRoomForOneEvent - kLongestName) ||
+        kBlockBytes - used_ < record.size() + sizeof(Head)) {
+      return;
+    }
+    switch_to(thread);
+    wire::NameId& defined = defined_[head.name() % kRememberedNames];
+    if (head.name() >= wire::kFirstName && defined != head.name()) {
+      defined = head.name();
+      put_text(head.name(), process.segment.text_of(head.name()));
+    }
+    put(record.data(), record.size());
+    if (is_event(head.type())) ++events_;
+  }
+
+  void add_open_work() {
+    wire::for_each_open(process.segment,
+                        [&](uint32_t thread, RecordType type, uint64_t start, std::string_view name) {
+                          if (kBlockBytes - used_ < kRoomForOneEvent) return;
+                          switch_to(thread);
+                          put_text(wire::kInlineName, name);
+                          const wire::Point record{Head::of(type, wire::kInlineName), start};
+                          put(&record, sizeof record);
+                        });
+  }
+
+  void switch_to(uint32_t thread) {
+    const Head head = Head::of(RecordType::thread, wire::kNoName, thread);
+    if (thread != thread_) put(&head, sizeof head);
+    thread_ = thread;
+  }
+
+  void put_text(wire::NameId id, std::string_view text) {
+    const size_t length = std::min(text.size(), kLongestName);
+    const Head head = Head::of(RecordType::text, id, length);
+    put(&head, sizeof head);
+    memset(records_ + used_, 0, wire::padded(length));
+    if (length > 0) memcpy(records_ + used_, text.data(), length);
+    used_ += wire::padded(length);
+  }
+
+  void put(const void* data, size_t bytes) {
+    memcpy(records_ + used_, data, bytes);
+    used_ += bytes;
+  }
+
+  void start_block() {
+    used_ = 0;
+    events_ = 0;
+    thread_ = 0;
+    std::fill(defined_, defined_ + kRememberedNames, wire::kNoName);
+  }
+
+  void append_block() {
+    if (closed_) return;
+    const wire::Facts& facts = process.facts();
+    const size_t facts_bytes =
+        offsetof(wire::Facts, devices) +
+        std::min(wire::load(facts.device_count), wire::kMostDevices) * sizeof(wire::Device);
+    const wire::AgentBlock opening{previous_, wire::read_clock_pair(process.use_counter),
+                                   wire::clock_ns(CLOCK_REALTIME), wire::own_ticks(process.segment),
+                                   facts_bytes};
+    char* payload = records_ - facts_bytes - sizeof opening;
+    memcpy(payload, &opening, sizeof opening);
+    memcpy(payload + sizeof opening, &facts, facts_bytes);
+    const size_t payload_bytes = records_ + used_ - payload;
+
+    wire::BlockHeader header{.type = wire::BlockType::agent,
+                             .raw_bytes = static_cast<uint32_t>(payload_bytes),
+                             .events = events_,
+                             .events_before = events_before_};
+    header.seal({payload, payload_bytes});
+    memcpy(payload - sizeof header, &header, sizeof header);
+    if (!append({payload - sizeof header, sizeof header + payload_bytes})) give_up();
+    previous_ = opening.now;
+    events_before_ += events_;
+  }
+
+  // Opened each time, because the program may close or reuse any descriptor that we keep.
+  bool append(std::string_view bytes) {
+    written_ += bytes.size();
+    if (written_ > file_size_limit()) {
+      errno = EFBIG;
+      return false;
+    }
+    const Descriptor file(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND, 0666);
+    return file.valid() && write_all(file.get(), bytes);
+  }
+
+  void give_up() {
+    closed_ = true;
+    wire::set_bits(process.segment.header->gate, 1U << wire::kAbandoned);
+    tell_failure(Text() << "cannot write " << path_.view() << ": " << strerror(errno)
+                        << "; the program runs on unrecorded");
+  }
+
+  static constexpr size_t kRememberedNames = 1021;
+  static constexpr size_t kRoomBefore =
+      sizeof(wire::BlockHeader) + sizeof(wire::AgentBlock) + sizeof(wire::Facts);
+
+  Text path_;
+  wire::ClockPair previous_;
+  uint32_t lock_ = 0;
+  bool closed_ = false;
+  uint32_t thread_ = 0;
+  uint32_t events_ = 0;
+  uint64_t events_before_ = 0;
+  uint64_t written_ = 0;
+  uint64_t open_work_ = 0;  // checksum of what was last written
+  size_t used_ = 0;
+  wire::NameId defined_[kRememberedNames] = {};
+  char buffer_[kRoomBefore + kBlockBytes];
+  char* records_ = buffer_ + kRoomBefore;
+};
+
+OwnFile* own_file = nullptr;
+
+// Later than every exit handler, which may still end ranges.
+__attribute__((destructor)) void flush_at_exit() {
+  if (own_file != nullptr) own_file->flush(true);
+}
+
+}  // namespace
+
+bool start_own_file() {
+  void* memory = map_private(sizeof(OwnFile));
+  if (memory == nullptr) return false;
+  madvise(memory, sizeof(OwnFile), MADV_DONTFORK);
+  own_file = new (memory) OwnFile;
+  process.doorbell = &timer_doorbell();
+  return run_on_timer(kWriteOwnFile, [] { own_file->flush(false); });
+}
+
+void forget_own_file() {
+  own_file = nullptr;
+}
+
+}  // namespace gpuwhy::agent

@@ -1,0 +1,167 @@
+#include "agent/core/process.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "agent/core/calibration.h"
+#include "agent/core/hand_off.h"
+#include "agent/core/names.h"
+#include "agent/core/own_file.h"
+#include "agent/core/settings.h"
+#include "agent/core/thread.h"
+#include "agent/core/timer.h"
+#include "wire/drain.h"
+
+namespace gpuwhy::agent {
+
+constinit Process process{};
+
+namespace {
+
+enum State : uint32_t { kFresh, kAttached, kFailed };
+uint32_t state = kFresh;
+uint32_t attaching = 0;
+uint32_t failure_told = 0;
+bool handlers_installed = false;
+
+// The kernel keeps time by the cycle counter only where it has found it steady and equal on all cores.
+bool counter_is_trusted() {
+  const Text source = read_small_file("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+  return source.view() == "tsc\n" || source.view() == "arch_sys_counter\n";
+}
+
+int64_t process_start_ns(int64_t fallback) {
+  constexpr int kSpacesToStartTime = 20;
+  const Text stat = read_small_file("/proc/self/stat");
+  const char* field = strrchr(stat.c_str(), ')');
+  for (int i = 0; i < kSpacesToStartTime && field != nullptr; ++i) field = strchr(field + 1, ' ');
+  if (field == nullptr) return fallback;
+  const auto start =
+      static_cast<int64_t>(parse_number(field + 1)) * (wire::kNsPerSecond / sysconf(_SC_CLK_TCK));
+  return std::min(start, fallback);
+}
+
+void keep_environment(wire::Facts& facts) {
+  size_t used = 0;
+  for (const char* name : wire::kKeptVariables) {
+    const char* value = getenv(name);
+    if (value == nullptr) continue;
+    Text entry;
+    entry << name << "=" << value;
+    if (used + entry.view().size() + 2 > sizeof facts.environment) continue;
+    memcpy(facts.environment + used, entry.c_str(), entry.view().size());
+    used += entry.view().size() + 1;
+  }
+}
+
+void describe_process(wire::Header& header, wire::ClockPair began) {
+  wire::Facts& facts = header.facts;
+  header.version = wire::kLayoutVersion;
+  header.names_used = wire::kFirstName * 8;
+  facts.pid = getpid();
+  facts.attached = began;
+  facts.start_ns = process_start_ns(began.ns);
+  facts.use_counter = process.use_counter;
+  gethostname(facts.host, sizeof facts.host - 1);
+  copy_text(facts.program, program_invocation_short_name);
+  keep_environment(facts);
+}
+
+void set_up_gate(wire::Header& header) {
+  wire::Facts& facts = header.facts;
+  const Settings& wanted = settings();
+  const int64_t now = wire::clock_ns(CLOCK_BOOTTIME);
+  const int64_t wall_to_boot = now - wire::clock_ns(CLOCK_REALTIME);
+  facts.window_begin_ns = wanted.from_wall_ns == 0 ? 0 : wanted.from_wall_ns + wall_to_boot;
+  facts.window_end_ns = wanted.until_wall_ns == 0 ? INT64_MAX : wanted.until_wall_ns + wall_to_boot;
+  wire::apply_window(header, now);
+  const auto start_closed = [&](wire::Closure closure) {
+    header.gate |= 1U << closure;
+    facts.closed_since[closure] = facts.attached.ticks;
+  };
+  if (wanted.paused) start_closed(wire::kStopped);
+  process.selects_regions = wanted.pattern_bytes > 0;
+  facts.region_missed = process.selects_regions;
+  if (process.selects_regions) start_closed(wire::kOutsideRegion);
+}
+
+// The child has none of the parent's mappings (MADV_DONTFORK) or threads, and attaches afresh if it ever
+// records anything.
+void forget_parent() {
+  if (process.after_fork != nullptr) process.after_fork();
+  process = {};
+  state = kFresh;
+  attaching = 0;
+  forget_thread();
+  forget_timer();
+  forget_own_file();
+}
+
+void note_exit(int status, void* /*unused*/) {
+  if (wire::load(state) != kAttached) return;
+  process.facts().exit_code = status & 0xFF;
+  wire::store(process.facts().exited, 1);
+}
+
+void* map_for_this_process(size_t bytes) {
+  void* memory = map_private(bytes);
+  if (memory != nullptr) madvise(memory, bytes, MADV_DONTFORK);
+  return memory;
+}
+
+bool start() {
+  if (!handlers_installed) {
+    handlers_installed = true;
+    pthread_atfork(nullptr, nullptr, forget_parent);
+    on_exit(note_exit, nullptr);
+    watch_thread_exits();
+  }
+  process.use_counter = counter_is_trusted();
+  const wire::ClockPair began = wire::read_clock_pair(process.use_counter);
+
+  HandOff hand_off;
+  size_t bytes = settings().memory_bytes - kPrivateBytes;
+  void* shared = hand_off.reserve(bytes);
+  void* memory = shared != nullptr ? shared : map_for_this_process(bytes);
+  if (memory == nullptr) return false;
+  process.segment = wire::Segment::over(memory, bytes);
+  if (shared == nullptr) process.reserved_chunks = process.segment.chunk_count;
+  process.threads = static_cast<Thread*>(map_for_this_process(process.segment.slot_count * sizeof(Thread)));
+  process.name_index = static_cast<uint32_t*>(map_for_this_process(kNameIndexBytes));
+  if (process.threads == nullptr || process.name_index == nullptr) return false;
+
+  wire::Header& header = *process.segment.header;
+  header.holds_lock = hand_off.holds_lock();
+  describe_process(header, began);
+  header.facts.event_cost_ps = calibrate_event_cost_ps();
+  set_up_gate(header);
+  header.facts.setup_ns = wire::clock_ns(CLOCK_BOOTTIME) - began.ns;
+  return (shared != nullptr && hand_off.publish()) || start_own_file();
+}
+
+}  // namespace
+
+bool attach() {
+  if (wire::load(state) == kFresh) {
+    const KeepErrno keep;
+    const Locked locked(attaching);
+    if (state == kFresh) {
+      const bool started = start();
+      if (!started) tell_failure(Text() << "out of memory or threads; this process runs on unrecorded");
+      wire::store(state, started ? kAttached : kFailed);
+    }
+  }
+  return state == kAttached;
+}
+
+void tell_failure(const Text& message) {
+  uint32_t& told = process.control != nullptr ? process.control->failure_told : failure_told;
+  if (!wire::replace(told, 0U, 1U)) return;
+  write_all(STDERR_FILENO, (Text() << "gpuwhy: " << message.view() << "\n").view());
+}
+
+}  // namespace gpuwhy::agent

@@ -1,0 +1,49 @@
+// The agent's state for the whole process: made on first use, and forgotten in a forked child.
+#pragma once
+
+#include "agent/core/system.h"
+#include "wire/segment.h"
+
+namespace gpuwhy::agent {
+
+struct Thread;
+
+// What the agent may keep outside its segment; the rest of --memory is the segment.
+constexpr size_t kPrivateBytes = 5 << 20;
+
+struct Process {
+  wire::Segment segment;
+  wire::Control* control;  // null without a collector
+  uint32_t* doorbell;
+  Thread* threads;       // one for each slot
+  uint32_t* name_index;  // see names.cpp
+  bool use_counter;
+  bool selects_regions;
+  uint32_t reserved_chunks;  // these are safe to touch even if populate() fails
+  uint32_t range_names;
+  uint32_t gate_lock;
+  uint32_t selected_open;  // ranges that --region picked
+  void (*after_fork)();    // for the one source that keeps state of its own
+
+  uint64_t usable_chunks[wire::kMostChunks / 64];
+
+  wire::Facts& facts() const { return segment.header->facts; }
+};
+
+extern constinit Process process;
+
+// Makes the segment if this process has none yet. False if nothing can be recorded here.
+bool attach();
+
+// One line on the program's stderr, once for all the processes of a collector.
+void tell_failure(const Text& message);
+
+inline uint64_t ticks() {
+  return wire::read_ticks(process.use_counter);
+}
+
+inline bool recording() {
+  return wire::load(process.segment.header->gate) == 0;
+}
+
+}  // namespace gpuwhy::agent

@@ -1,0 +1,104 @@
+#include "agent/core/ranges.h"
+
+namespace gpuwhy::agent {
+namespace {
+
+using wire::Head;
+using wire::RecordType;
+
+constexpr size_t kInlineNameBytes = 256;
+
+// The id of a begin_range() carries all that end_range() needs, so the agent keeps nothing for it.
+constexpr uint64_t kRecordedBit = 1;
+constexpr uint64_t kSelectedBit = 2;
+constexpr uint64_t kIdStep = 4;
+uint64_t next_range_id = kIdStep;
+
+template <class Record>
+bool write_named(Thread& thread, const Record& record, const char* name, const char* domain) {
+  if (record.head.name() != wire::kInlineName) return write(thread, record);
+  char text[kInlineNameBytes];
+  return write_with_text(thread, record, {text, spell_name(text, sizeof text, name, domain)});
+}
+
+// Frames need not end in order, so the texts of those that remain are moved together.
+void release_inline_name(Thread& thread, uint16_t offset) {
+  wire::Slot& slot = *thread.slot;
+  const size_t bytes = strlen(slot.text + offset) + 1;
+  memmove(slot.text + offset, slot.text + offset + bytes, thread.text_used - offset - bytes);
+  thread.text_used -= bytes;
+  for (uint32_t level = 0; level < slot.depth; ++level) {
+    if (slot.frames[level].text_offset > offset) slot.frames[level].text_offset -= bytes;
+  }
+}
+
+void end_frame(Thread& thread, uint32_t level, uint64_t end) {
+  wire::Slot& slot = *thread.slot;
+  const wire::Frame frame = slot.frames[level];
+  if (frame.start != 0) {
+    const wire::Span record{Head::of(RecordType::range, frame.name), frame.start, std::max(end, frame.start)};
+    write_named(thread, record, slot.text + frame.text_offset, nullptr);
+  }
+  std::copy(slot.frames + level + 1, slot.frames + slot.depth, slot.frames + level);
+  wire::store(slot.depth, slot.depth - 1);
+  if (frame.name == wire::kInlineName) release_inline_name(thread, frame.text_offset);
+  if (frame.selected != 0) leave_selected();
+}
+
+}  // namespace
+
+void keep_inline_name(Thread& thread, wire::Frame& frame, const char* name, const char* domain) {
+  constexpr size_t kShortestUseful = 32;
+  const size_t room = std::min(sizeof thread.slot->text - thread.text_used, kInlineNameBytes);
+  if (room < kShortestUseful) {
+    frame.name = wire::kNoName;
+    if (frame.start != 0) wire::add(process.facts().names_lost, 1);
+    return;
+  }
+  frame.text_offset = thread.text_used;
+  thread.text_used += spell_name(thread.slot->text + thread.text_used, room, name, domain) + 1;
+}
+
+void pop_unusual_range(Thread& thread, uint8_t stack, uint64_t end) {
+  if (thread.too_deep > 0) {
+    --thread.too_deep;
+    return;
+  }
+  for (uint32_t level = std::min(thread.slot->depth, wire::kMostDepth); level-- > 0;) {
+    if (thread.slot->frames[level].stack == stack) return end_frame(thread, level, end);
+  }
+}
+
+void end_all_ranges(Thread& thread) {
+  thread.too_deep = 0;
+  const uint64_t end = ticks();
+  for (uint32_t level = std::min(thread.slot->depth, wire::kMostDepth); level-- > 0;)
+    end_frame(thread, level, end);
+}
+
+uint64_t begin_range(Thread* thread, const char* name, const char* domain) {
+  uint64_t id = wire::add(next_range_id, kIdStep);
+  if (thread == nullptr || !(recording() || process.selects_regions)) return id;
+  const NameRef interned = intern(*thread, or_empty(name), domain, NameUse::range);
+  if (interned.selected) {
+    enter_selected(*thread);
+    id |= kSelectedBit;
+  }
+  const wire::Edge record{Head::of(RecordType::begin, interned.id), id | kRecordedBit, ticks()};
+  return recording() && write_named(*thread, record, or_empty(name), domain) ? record.id : id;
+}
+
+void end_range(Thread* thread, uint64_t id) {
+  if (thread == nullptr) return;
+  if ((id & kRecordedBit) != 0)
+    write(*thread, wire::Edge{Head::of(RecordType::end, wire::kNoName), id, ticks()});
+  if ((id & kSelectedBit) != 0) leave_selected();
+}
+
+void mark(Thread& thread, const char* name, const char* domain) {
+  if (!recording()) return;
+  const wire::NameId id = intern(thread, or_empty(name), domain, NameUse::range).id;
+  write_named(thread, wire::Point{Head::of(RecordType::mark, id), ticks()}, or_empty(name), domain);
+}
+
+}  // namespace gpuwhy::agent

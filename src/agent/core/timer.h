@@ -1,0 +1,18 @@
+// The agent's one thread. It starts only when there is a task for it, and takes none of the program's
+// signals.
+#pragma once
+
+#include <cstdint>
+
+namespace gpuwhy::agent {
+
+// In the order in which they run.
+enum TimerTask { kCollectCompletions, kWriteOwnFile, kTimerTaskCount };
+
+// Runs `function` ten times a second, and whenever timer_doorbell() rings. False if no thread can start.
+bool run_on_timer(TimerTask task, void (*function)());
+
+uint32_t& timer_doorbell();
+void forget_timer();
+
+}  // namespace gpuwhy::agent

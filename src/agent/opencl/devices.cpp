@@ -1,0 +1,99 @@
+#include "agent/opencl/devices.h"
+
+#include <cstdio>
+
+namespace gpuwhy::agent::opencl {
+namespace {
+
+constexpr cl_device_info kUuid = 0x106A;         // cl_khr_device_uuid
+constexpr cl_device_info kPciAddress = 0x410F;   // cl_khr_pci_bus_info
+constexpr cl_device_info kAmdTopology = 0x4037;  // cl_amd_device_attribute_query
+constexpr cl_device_info kAmdBoardName = 0x4038;
+constexpr cl_uint kNvidiaVendor = 0x10DE;
+constexpr cl_uint kAmdVendor = 0x1002;
+
+cl_device_id described[wire::kMostDevices];
+
+template <class Value>
+bool ask(cl_device_id device, cl_device_info what, Value& value) {
+  return next.clGetDeviceInfo(device, what, sizeof value, &value, nullptr) == CL_SUCCESS;
+}
+
+template <size_t Size>
+void ask_text(cl_device_id device, cl_device_info what, char (&into)[Size]) {
+  char text[512] = {};
+  if (ask(device, what, text) && text[0] != '\0') copy_text(into, {text, strnlen(text, sizeof text)});
+}
+
+// Spelled as the vendor's own tools spell it. AMD's 16 bytes are already text.
+void describe_uuid(cl_device_id device, cl_uint vendor, wire::Device& into) {
+  unsigned char uuid[16] = {};
+  if (!ask(device, kUuid, uuid) || std::all_of(uuid, uuid + 16, [](unsigned char byte) { return byte == 0; }))
+    return;
+  Text text;
+  if (vendor == kNvidiaVendor || vendor == kAmdVendor) text << "GPU-";
+  const auto is_hex = [](unsigned char c) { return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'f'); };
+  if (vendor == kAmdVendor && std::all_of(uuid, uuid + 16, is_hex)) {
+    text << std::string_view(reinterpret_cast<const char*>(uuid), sizeof uuid);
+  } else {
+    for (int i = 0; i < 16; ++i) {
+      char digits[4];
+      snprintf(digits, sizeof digits, i == 4 || i == 6 || i == 8 || i == 10 ? "-%02x" : "%02x", uuid[i]);
+      text << digits;
+    }
+  }
+  copy_text(into.uuid, text.view());
+}
+
+void describe_pci(cl_device_id device, cl_uint vendor, wire::Device& into) {
+  struct {
+    cl_uint domain, bus, device, function;
+  } address{};
+  struct {
+    cl_uint type;
+    cl_uchar unused[17], bus, device, function;
+  } amd{};
+  if (!ask(device, kPciAddress, address)) {
+    if (vendor != kAmdVendor || !ask(device, kAmdTopology, amd) || amd.type != 1) return;
+    address = {0, amd.bus, amd.device, amd.function};
+  }
+  snprintf(into.pci, sizeof into.pci, "%04x:%02x:%02x.%x", address.domain, address.bus & 0xFF,
+           address.device & 0xFF, address.function & 0xF);
+}
+
+// Tells twins apart where the runtime gives neither UUID nor address.
+uint32_t ordinal_of(cl_device_id device, uint32_t fallback) {
+  cl_platform_id platform = nullptr;
+  cl_device_id listed[wire::kMostDevices] = {};
+  if (next.clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof(void*), &platform, nullptr) == CL_SUCCESS) {
+    next.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, wire::kMostDevices, listed, nullptr);
+  }
+  const uint32_t place = std::find(listed, listed + wire::kMostDevices, device) - listed;
+  return place < wire::kMostDevices ? place : wire::kMostDevices + fallback;
+}
+
+}  // namespace
+
+uint16_t device_index(cl_device_id device) {
+  wire::Facts& facts = process.facts();
+  const uint32_t count = std::min(facts.device_count, wire::kMostDevices);
+  const uint16_t index = std::find(described, described + count, device) - described;
+  if (index < count || index == wire::kMostDevices) return index;
+
+  described[index] = device;
+  wire::Device& into = facts.devices[index];
+  cl_uint vendor = 0;
+  ask(device, CL_DEVICE_VENDOR_ID, vendor);
+  ask_text(device, CL_DEVICE_NAME, into.name);
+  ask_text(device, CL_DEVICE_VENDOR, into.vendor);
+  if (vendor == kAmdVendor) ask_text(device, kAmdBoardName, into.name);
+  if (vendor == kAmdVendor || vendor == kNvidiaVendor)
+    copy_text(into.vendor, vendor == kAmdVendor ? "amd" : "nvidia");
+  describe_uuid(device, vendor, into);
+  describe_pci(device, vendor, into);
+  into.ordinal = ordinal_of(device, index);
+  wire::store(facts.device_count, count + 1);
+  return index;
+}
+
+}  // namespace gpuwhy::agent::opencl

@@ -1,0 +1,207 @@
+#include "analysis/idle.h"
+
+#include "analysis/host_thread.h"
+#include "base/units.h"
+
+namespace gpuwhy::analysis {
+namespace {
+
+using model::Call;
+using model::CallKind;
+using model::Work;
+
+// Getting from one launch to the next takes an eager framework up to about this long. More is host work.
+constexpr int64_t kLongestOverheadNs = 200 * kMicrosecond;
+// A smaller blocking copy fetches a result, and costs what a synchronisation costs.
+constexpr int64_t kBulkCopyBytes = 64 * kKiB;
+
+bool is_bulk_copy(const Work& work) {
+  if (work.kind != model::WorkKind::copy) return false;
+  return work.bytes >= 0 ? work.bytes >= kBulkCopyBytes : work.end - work.start > 20 * kMicrosecond;
+}
+
+void keep_larger(Largest& largest, const std::string& name, int64_t ns) {
+  if (ns > largest.ns) largest = {name, ns};
+}
+
+// What the launching thread's calls tell about one gap.
+struct Survey {
+  const Call* wait = nullptr;
+  int64_t host_ns = 0;  // neither blocked nor compiling
+  int64_t calls = 0;
+};
+
+class IdleExplainer {
+ public:
+  explicit IdleExplainer(GpuSummary& gpu) : gpu_(gpu) {}
+
+  void explain_outside_span(IdleCause cause, Interval window, const PlacedWork& nearest) {
+    const Call* launch = nearest.process->launch_of(*nearest.work);
+    const auto explain = [&](Interval part) {
+      if (part.start >= part.end) return;
+      if (launch == nullptr) return add(cause, {}, part.length());
+      thread_of(nearest, *launch).describe(part, [&](HostThread::Doing doing, int64_t ns) {
+        add(cause, doing, ns);
+      });
+    };
+    gpu_.unrecorded_ns += nearest.process->unrecorded().length_within(window);
+    for (const Interval off : nearest.process->unrecorded().overlapping(window)) {
+      explain({window.start, off.start});
+      window.start = off.end;
+    }
+    explain(window);
+  }
+
+  void explain_gap(Interval gap, const Work& previous, const PlacedWork& next, bool before_first_kernel) {
+    const Call* launch = next.process->launch_of(*next.work);
+    const bool after_pause = skip_unrecorded(gap, next, launch);
+    if (gap.length() <= 0) return;
+    const bool setting_up = before_first_kernel && next.process->seen_from_start();
+    if (launch == nullptr) {
+      const IdleCause cause = gap.length() <= kLongestOverheadNs ? IdleCause::launch : IdleCause::unknown;
+      return add_gap(setting_up ? IdleCause::setup : cause, gap.length());
+    }
+
+    HostThread& thread = thread_of(next, *launch);
+    const Interval on_host{gap.start, std::clamp(launch->end, gap.start, gap.end)};
+    const bool first_use = next.process->is_first_use(*next.work);
+    const auto is_one_off = [&](const Call* call) {
+      return call != nullptr &&
+             (call->kind == CallKind::compile ||
+              (call == launch && first_use && call->end - call->start > kLongestOverheadNs));
+    };
+    const Survey survey = survey_calls(thread, on_host, next, *launch, is_one_off);
+    IdleCause overhead = IdleCause::launch;
+    if (survey.wait != nullptr)
+      overhead = is_bulk_copy(previous) || is_bulk_copy(*next.work) ? IdleCause::copy : IdleCause::sync;
+    if (setting_up) overhead = IdleCause::setup;
+    const IdleCause own_work =
+        survey.host_ns > kLongestOverheadNs && !setting_up ? IdleCause::host : overhead;
+
+    int64_t host_side_ns = 0;
+    thread.describe(on_host, [&](HostThread::Doing doing, int64_t ns) {
+      const bool blocked = doing.call != nullptr && doing.call->kind == CallKind::wait;
+      if (blocked && after_pause) {
+        gpu_.unrecorded_ns += ns;  // it may have waited for work that was not recorded
+        return;
+      }
+      const IdleCause cause = is_one_off(doing.call) ? IdleCause::setup : blocked ? overhead : own_work;
+      if (cause == own_work) host_side_ns += ns;
+      add(cause, doing, ns);
+    });
+    ++gpu_.idle(own_work).gaps;
+    if (survey.wait != nullptr) waits_[{own_work, &next.process->text(survey.wait->name)}] += gap.length();
+    gpu_.idle(own_work).own_ns +=
+        std::min(host_side_ns, own_cost(next, survey.calls + thread.regions_begun(on_host)));
+
+    const int64_t enqueued_ns = gap.end - on_host.end;
+    if (enqueued_ns <= kLongestOverheadNs || setting_up)
+      return add(overhead, {.activity = &kEnqueued}, enqueued_ns);
+    add_gap(first_use ? IdleCause::setup : IdleCause::queued, enqueued_ns, &kEnqueued);
+  }
+
+  void finish(Totals& totals) {
+    Totals own;
+    std::map<std::pair<IdleCause, std::string>, int64_t> regions;
+    std::map<std::pair<IdleCause, std::string>, int64_t> activities;
+    std::map<std::pair<IdleCause, std::string>, int64_t> waits;
+    const auto text = [](const std::string* name) { return name != nullptr ? *name : std::string(); };
+    for (const auto& [key, ns] : tally_) {
+      const auto [cause, region, activity] = key;
+      own.idle[{cause, text(region), text(activity)}] += ns;
+      if (region != nullptr) regions[{cause, *region}] += ns;
+      if (activity != nullptr) activities[{cause, *activity}] += ns;
+    }
+    for (const auto& [key, ns] : waits_) waits[{key.first, *key.second}] += ns;
+    for (const auto& [key, ns] : regions) keep_larger(gpu_.idle(key.first).region, key.second, ns);
+    for (const auto& [key, ns] : activities) keep_larger(gpu_.idle(key.first).activity, key.second, ns);
+    for (const auto& [key, ns] : waits) keep_larger(gpu_.idle(key.first).wait, key.second, ns);
+    totals.merge(std::move(own));
+  }
+
+ private:
+  static inline const std::string kEnqueued = kAlreadyEnqueued;
+
+  HostThread& thread_of(const PlacedWork& placed, const Call& launch) {
+    return threads_.try_emplace({placed.process, launch.thread}, *placed.process, launch.thread)
+        .first->second;
+  }
+
+  // Leaves of `gap` only what is known to be idle. True if recording was off in some of it.
+  bool skip_unrecorded(Interval& gap, const PlacedWork& next, const Call* launch) {
+    const std::span<const Interval> off = next.process->unrecorded().overlapping(gap);
+    if (off.empty()) return false;
+    // Work that started long after its launch was queued behind work that we did not see.
+    const bool device_was_free =
+        launch != nullptr && launch->kind != CallKind::wait && gap.end - launch->end <= kLongestOverheadNs;
+    const int64_t known_from = device_was_free ? std::min(off.back().end, gap.end) : gap.end;
+    gpu_.unrecorded_ns += known_from - gap.start;
+    gap.start = known_from;
+    return true;
+  }
+
+  template <class IsOneOff>
+  static Survey survey_calls(HostThread& thread, Interval window, const PlacedWork& next, const Call& launch,
+                             IsOneOff is_one_off) {
+    Survey survey;
+    thread.survey(window, [&](const Call* call, int64_t ns) {
+      if (call != nullptr) ++survey.calls;
+      if (call != nullptr && call->kind == CallKind::wait) {
+        if (survey.wait == nullptr) survey.wait = call;
+      } else if (!is_one_off(call)) {
+        survey.host_ns += ns;
+      }
+    });
+    // By the clocks, a wait can return just before the work that it waited for ends.
+    const Call* first = next.process->process().calls.begin();
+    for (const Call* call = &launch; survey.wait == nullptr && window.length() > 0 && call != first;) {
+      --call;
+      if (call->thread != launch.thread || call->end < window.start - kClockSlackNs) break;
+      if (call->kind == CallKind::wait) survey.wait = call;
+    }
+    return survey;
+  }
+
+  static int64_t own_cost(const PlacedWork& next, int64_t events) {
+    const model::Costs& costs = next.process->process().info.costs;
+    const double ps = static_cast<double>(costs.launch_ps) +
+                      static_cast<double>(events) * static_cast<double>(costs.event_ps);
+    return static_cast<int64_t>(std::clamp(ps / 1000, 0.0, 1e18));
+  }
+
+  void add(IdleCause cause, HostThread::Doing doing, int64_t ns) {
+    if (ns <= 0) return;
+    gpu_.idle(cause).ns += ns;
+    tally_[{cause, doing.region, doing.activity}] += ns;
+  }
+
+  void add_gap(IdleCause cause, int64_t ns, const std::string* activity = nullptr) {
+    ++gpu_.idle(cause).gaps;
+    add(cause, {.activity = activity}, ns);
+  }
+
+  GpuSummary& gpu_;
+  std::map<std::pair<const IndexedProcess*, uint32_t>, HostThread> threads_;
+  std::map<std::tuple<IdleCause, const std::string*, const std::string*>, int64_t> tally_;
+  std::map<std::pair<IdleCause, const std::string*>, int64_t> waits_;
+};
+
+}  // namespace
+
+void explain_idle_time(const std::vector<PlacedWork>& work, Interval life, GpuSummary& gpu, Totals& totals) {
+  IdleExplainer explainer(gpu);
+  explainer.explain_outside_span(IdleCause::startup, {life.start, work[0].work->start}, work[0]);
+  const PlacedWork* latest = work.data();
+  bool before_first_kernel = gpu.kernel_count > 0;
+  for (const PlacedWork& next : work) {
+    if (next.work->start > latest->work->end) {
+      explainer.explain_gap({latest->work->end, next.work->start}, *latest->work, next, before_first_kernel);
+    }
+    if (next.work->end > latest->work->end) latest = &next;
+    if (next.work->kind == model::WorkKind::kernel) before_first_kernel = false;
+  }
+  explainer.explain_outside_span(IdleCause::tail, {latest->work->end, life.end}, *latest);
+  explainer.finish(totals);
+}
+
+}  // namespace gpuwhy::analysis

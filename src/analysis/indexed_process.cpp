@@ -1,0 +1,114 @@
+#include "analysis/indexed_process.h"
+
+#include <tuple>
+
+namespace gpuwhy::analysis {
+namespace {
+
+using model::Call;
+using model::Range;
+using model::RangeKind;
+using model::Work;
+
+constexpr uint32_t kNoCall = UINT32_MAX;
+
+std::pair<RangeKind, uint32_t> lane_of(RangeKind kind, uint32_t thread) {
+  return {kind, kind == RangeKind::process_region ? 0 : thread};
+}
+
+template <class Row, class Key>
+void sort_by(model::Table<Row>& table, Key key) {
+  const auto before = [&](const Row& a, const Row& b) { return key(a) < key(b); };
+  if (!std::is_sorted(table.begin(), table.end(), before)) std::sort(table.begin(), table.end(), before);
+}
+
+template <class Row, class Lane, class LaneOf>
+std::span<const Row> rows_in(const model::Table<Row>& table, Lane lane, LaneOf lane_of_row) {
+  const Row* first = std::partition_point(table.begin(), table.end(),
+                                          [&](const Row& row) { return lane_of_row(row) < lane; });
+  const Row* last =
+      std::partition_point(first, table.end(), [&](const Row& row) { return lane_of_row(row) == lane; });
+  return {first, static_cast<size_t>(last - first)};
+}
+
+}  // namespace
+
+IndexedProcess::IndexedProcess(model::Process& process) : process_(process) {
+  std::vector<Interval> unrecorded = process.info.unrecorded;
+  for (const Range& range : process.ranges) {
+    if (range.kind == RangeKind::unrecorded) unrecorded.push_back({range.start, range.end});
+  }
+  unrecorded_ = IntervalSet(std::move(unrecorded));
+  seen_from_start_ = process.info.origin.empty();
+  if (process.work.empty()) return;
+
+  // Names break ties, so that the result does not depend on the order in which rows arrived.
+  const auto name = [&](const auto& row) { return std::cref(process.strings[row.name]); };
+  const auto outer_first = [&](auto lane, const auto& row) {
+    return std::make_tuple(lane, row.start, -row.end, name(row));
+  };
+  sort_by(process.work, [](const Work& work) { return std::tuple(work.end, work.start, work.correlation); });
+  sort_by(process.calls, [&](const Call& call) { return outer_first(call.thread, call); });
+  sort_by(process.ranges,
+          [&](const Range& range) { return outer_first(lane_of(range.kind, range.thread), range); });
+  link_launches();
+
+  kernels_.resize(process.strings.size());
+  for (const Work& work : process.work) {
+    if (work.kind != model::WorkKind::kernel) continue;
+    std::optional<KernelFacts>& facts = kernels_[work.name];
+    if (!facts) facts = KernelFacts{model::classify_kernel(text(work.name)), work.start};
+    facts->first_start = std::min(facts->first_start, work.start);
+  }
+  seen_from_start_ = seen_from_start_ && unrecorded_.overlapping({INT64_MIN, process.work[0].start}).empty();
+}
+
+void IndexedProcess::link_launches() {
+  const model::Table<Call>& calls = process_.calls;
+  std::vector<uint32_t> by_correlation;
+  for (uint32_t row = 0; row < calls.size(); ++row) {
+    if (calls[row].correlation != 0) by_correlation.push_back(row);
+  }
+  // A runtime call and the driver call beneath it may share an id. The outer one comes first.
+  const auto before = [&](uint32_t a, uint32_t b) {
+    return std::pair(calls[a].correlation, a) < std::pair(calls[b].correlation, b);
+  };
+  if (!std::is_sorted(by_correlation.begin(), by_correlation.end(), before)) {
+    std::sort(by_correlation.begin(), by_correlation.end(), before);
+  }
+  launches_.reserve(process_.work.size());
+  for (const Work& work : process_.work) {
+    const auto found = std::partition_point(by_correlation.begin(), by_correlation.end(), [&](uint32_t row) {
+      return calls[row].correlation < work.correlation;
+    });
+    const bool linked = found != by_correlation.end() && calls[*found].correlation == work.correlation;
+    launches_.push_back(linked ? *found : kNoCall);
+  }
+}
+
+const Call* IndexedProcess::launch_of(const Work& work) const {
+  const uint32_t row = launches_[&work - process_.work.begin()];
+  return row == kNoCall ? nullptr : &process_.calls[row];
+}
+
+model::KernelClass IndexedProcess::class_of(const Work& work) const {
+  if (work.kind == model::WorkKind::kernel) return kernels_[work.name]->kernel_class;
+  // A fill runs on the compute units and moves nothing between memories.
+  return work.kind == model::WorkKind::fill ? model::KernelClass::compute : model::KernelClass::copy;
+}
+
+bool IndexedProcess::is_first_use(const Work& work) const {
+  return seen_from_start_ && work.kind == model::WorkKind::kernel &&
+         kernels_[work.name]->first_start == work.start;
+}
+
+std::span<const Call> IndexedProcess::calls_of(uint32_t thread) const {
+  return rows_in(process_.calls, thread, [](const Call& call) { return call.thread; });
+}
+
+std::span<const Range> IndexedProcess::ranges_of(RangeKind kind, uint32_t thread) const {
+  return rows_in(process_.ranges, lane_of(kind, thread),
+                 [](const Range& range) { return lane_of(range.kind, range.thread); });
+}
+
+}  // namespace gpuwhy::analysis

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "analysis/intervals.h"
+#include "base/units.h"
+#include "model/kernel_class.h"
+#include "model/process.h"
+
+namespace gpuwhy::analysis {
+
+// Device and host times agree only this well, so work may seem to end just after the wait for it.
+constexpr int64_t kClockSlackNs = 5 * kMicrosecond;
+
+// A process whose GPU work is tied to the calls that launched it. If it has work, its rows are sorted in
+// place: work by end, calls by thread and start, ranges by kind, thread and start.
+class IndexedProcess {
+ public:
+  explicit IndexedProcess(model::Process& process);
+
+  const model::Process& process() const { return process_; }
+  const std::string& text(model::StringId id) const { return process_.strings[id]; }
+
+  // Null if the call is not in the trace.
+  const model::Call* launch_of(const model::Work& work) const;
+  model::KernelClass class_of(const model::Work& work) const;
+  // Whether this is the kernel's first run ever, when runtimes compile or load it.
+  bool is_first_use(const model::Work& work) const;
+
+  std::span<const model::Call> calls_of(uint32_t thread) const;
+  std::span<const model::Range> ranges_of(model::RangeKind kind, uint32_t thread) const;
+
+  const IntervalSet& unrecorded() const { return unrecorded_; }
+  // False for imports and for runs that were recorded only in part.
+  bool seen_from_start() const { return seen_from_start_; }
+
+ private:
+  struct KernelFacts {
+    model::KernelClass kernel_class;
+    int64_t first_start;
+  };
+
+  void link_launches();
+
+  model::Process& process_;
+  std::vector<uint32_t> launches_;                   // for each work row, its call's row
+  std::vector<std::optional<KernelFacts>> kernels_;  // by name
+  IntervalSet unrecorded_;
+  bool seen_from_start_;
+};
+
+}  // namespace gpuwhy::analysis

@@ -1,0 +1,104 @@
+#include "analysis/losses.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "base/text.h"
+
+namespace gpuwhy::analysis {
+namespace {
+
+void warn_of_costs(const model::Costs& costs, bool imported, std::vector<std::string>& warnings) {
+  if (costs.dropped > 0 && !imported) {
+    warnings.push_back(
+        fmt::format("{} dropped, so counts and totals are too low; record less (--trace, --region) or "
+                    "give the agent more room (--memory)",
+                    count_of(costs.dropped, "event was", "events were")));
+  }
+  if (costs.names_lost > 0) {
+    warnings.push_back(
+        fmt::format("{} listed as \"(name lost)\": there were too many different names; raise --memory",
+                    count_of(costs.names_lost, "event is", "events are")));
+  }
+  if (costs.untimed > 0) {
+    warnings.push_back(fmt::format("{} left out: the runtime gave no usable device times",
+                                   count_of(costs.untimed, "kernel or copy is", "kernels or copies are")));
+  }
+  if (costs.failed > 0) {
+    warnings.push_back(fmt::format(
+        "{} on the device", count_of(costs.failed, "kernel or copy failed", "kernels or copies failed")));
+  }
+}
+
+void warn_of_ranks(const model::Job& job, Report& report) {
+  int64_t world_size = 0;
+  for (const model::Command& command : job.commands)
+    world_size = std::max(world_size, command.world_size.value_or(0));
+  std::set<int64_t> present;
+  std::set<int64_t> repeated;
+  for (const RankSummary& rank : report.ranks) {
+    world_size = std::max(world_size, rank.world_size.value_or(0));
+    if (rank.number && !present.insert(*rank.number).second) repeated.insert(*rank.number);
+  }
+  if (!present.empty() && static_cast<int64_t>(present.size()) < world_size) {
+    report.warnings.push_back(fmt::format("the job had {} ranks, and this report has only {} of them: {}",
+                                          format_count(world_size), present.size(),
+                                          format_ranks({present.begin(), present.end()})));
+  }
+  if (!repeated.empty()) {
+    report.warnings.push_back(
+        fmt::format("more than one file is rank {}: they are different runs or profiling cycles, and "
+                    "the tables add them up; name the files of one",
+                    format_ranks({repeated.begin(), repeated.end()})));
+  }
+}
+
+}  // namespace
+
+std::string format_ranks(const std::vector<int64_t>& ranks) {
+  constexpr size_t kMostStretches = 12;
+  std::vector<std::string> stretches;
+  for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
+    if (stretches.size() == kMostStretches)
+      return fmt::format("{} and {} more", join(stretches, ", "), ranks.size() - first);
+    while (last + 1 < ranks.size() && ranks[last + 1] - 1 == ranks[last]) ++last;
+    stretches.push_back(first == last ? std::to_string(ranks[first])
+                                      : fmt::format("{}-{}", ranks[first], ranks[last]));
+  }
+  return join(stretches, ", ");
+}
+
+void warn_of_losses(const model::Job& job, Report& report) {
+  warn_of_costs(report.overhead.costs, report.imported(), report.warnings);
+  warn_of_ranks(job, report);
+
+  int64_t left_running = 0;
+  int64_t unfinished = 0;
+  bool region_matched = false;
+  for (const RankSummary& rank : report.ranks) {
+    left_running += rank.left_running;
+    region_matched = region_matched || rank.region_matched;
+    for (const OpenWork& open : rank.open) {
+      if (open.item.kind == model::OpenKind::work) unfinished = saturating_add(unfinished, open.item.count);
+    }
+  }
+  if (!job.commands.empty() && !job.commands[0].regions.empty() && !region_matched) {
+    report.warnings.push_back(fmt::format(
+        "no region matched --region {}, so nothing was recorded; a run without it lists the names",
+        shell_command(job.commands[0].regions)));
+  }
+  if (report.run.ending.status == model::Status::running) return;
+  if (left_running > 0) {
+    report.warnings.push_back(
+        fmt::format("{} running when the command ended, and later work may be missing",
+                    count_of(left_running, "process was still", "processes were still")));
+  }
+  if (unfinished > 0) {
+    report.warnings.push_back(
+        fmt::format("{} not seen to finish, and the tables count only those that were",
+                    count_of(unfinished, "kernel or copy was", "kernels or copies were")));
+  }
+}
+
+}  // namespace gpuwhy::analysis

@@ -1,0 +1,106 @@
+#include "analysis/rank_summary.h"
+
+#include <fmt/core.h>
+
+#include <deque>
+
+#include "analysis/timeline.h"
+#include "analysis/waits.h"
+
+namespace gpuwhy::analysis {
+namespace {
+
+// An ordinal says little: two ranks' "device 0" may be any two GPUs, if each has its own visibility
+// variables.
+std::string key_of(const model::Device& device, const model::ProcessInfo& info) {
+  if (!device.uuid.empty()) return fmt::format("{}|{}|{}", info.host, device.uuid, device.pci);
+  if (!device.pci.empty()) return fmt::format("{}|{}", info.host, device.pci);
+  std::string key = fmt::format("{}|{}|{}|{}|{}", info.host, info.origin, info.rank.value_or(-1), device.name,
+                                device.ordinal);
+  for (const auto& [name, value] : info.environment) {
+    if (name.ends_with("_VISIBLE_DEVICES")) key += "|" + value;
+  }
+  return key;
+}
+
+struct UsedDevice {
+  model::Device device;
+  std::vector<PlacedWork> work;
+};
+
+void place_work(const IndexedProcess& indexed, std::map<std::string, UsedDevice>& devices) {
+  const model::Process& process = indexed.process();
+  std::unordered_map<uint16_t, UsedDevice*> by_index;
+  for (const model::Work& work : process.work) {
+    UsedDevice*& used = by_index[work.device];
+    if (used == nullptr) {
+      const bool described = work.device < process.info.devices.size();
+      const model::Device device =
+          described ? process.info.devices[work.device] : model::Device{.ordinal = work.device};
+      used = &devices.try_emplace(key_of(device, process.info), UsedDevice{device}).first->second;
+    }
+    used->work.push_back({&work, &indexed});
+  }
+}
+
+void add_process(const model::Process& process, RankSummary& summary) {
+  const model::ProcessInfo& info = process.info;
+  ++summary.processes;
+  if (info.ending.status == model::Status::running) ++summary.left_running;
+  summary.region_matched = summary.region_matched || !info.region_missed;
+  summary.origin = info.origin;
+  summary.events +=
+      static_cast<int64_t>(process.row_count()) -
+      std::count_if(process.ranges.begin(), process.ranges.end(),
+                    [](const model::Range& range) { return range.kind == model::RangeKind::unrecorded; });
+  merge_costs(summary.costs, info.costs);
+  summary.sources.insert(summary.sources.end(), info.sources.begin(), info.sources.end());
+  summary.warnings.insert(summary.warnings.end(), info.warnings.begin(), info.warnings.end());
+  for (const model::OpenItem& item : info.open) {
+    summary.open.push_back({item, info.pid, std::max<int64_t>(info.last_seen_ns - item.start_ns, 0)});
+  }
+  if (const std::string size = value_of(info.environment, "WORLD_SIZE");
+      !info.origin.empty() && !size.empty()) {
+    summary.world_size = std::strtoll(size.c_str(), nullptr, 10);
+  }
+}
+
+}  // namespace
+
+void merge_costs(model::Costs& into, const model::Costs& more) {
+  using model::Costs;
+  for (const auto sum :
+       {&Costs::dropped, &Costs::names_lost, &Costs::untimed, &Costs::failed, &Costs::own_ns}) {
+    into.*sum = saturating_add(into.*sum, more.*sum);
+  }
+  into.event_ps = std::max(into.event_ps, more.event_ps);
+  into.launch_ps = std::max(into.launch_ps, more.launch_ps);
+}
+
+RankSummary summarise_rank(model::Rank& rank, Totals& totals) {
+  RankSummary summary{
+      .number = rank.number, .host = rank.host, .ending = rank.ending, .wall_ns = rank.life.length()};
+  std::deque<IndexedProcess> indexed;
+  std::map<std::string, UsedDevice> devices;
+  for (model::Process& process : rank.processes) {
+    add_process(process, summary);
+    indexed.emplace_back(process);
+    add_totals(indexed.back(), totals);
+    add_waits(indexed.back(), totals);
+    place_work(indexed.back(), devices);
+  }
+  for (auto& [key, used] : devices) {
+    // A rank whose own times were lost to damage has only its work to go by.
+    const Interval life = rank.life.length() > 0 ? rank.life : Interval{INT64_MAX, INT64_MIN};
+    GpuSummary& gpu = summary.gpus.emplace_back(summarise_gpu(std::move(used.work), life, totals));
+    gpu.device = used.device;
+    gpu.device_key = key;
+    gpu.imported = !summary.origin.empty();
+  }
+  std::stable_sort(summary.gpus.begin(), summary.gpus.end(), [](const GpuSummary& a, const GpuSummary& b) {
+    return a.device.ordinal < b.device.ordinal;
+  });
+  return summary;
+}
+
+}  // namespace gpuwhy::analysis

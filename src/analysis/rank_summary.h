@@ -1,0 +1,38 @@
+#pragma once
+
+#include "analysis/gpu_summary.h"
+#include "model/job.h"
+
+namespace gpuwhy::analysis {
+
+struct OpenWork {
+  model::OpenItem item;
+  int64_t pid;
+  int64_t open_ns;  // how long it had been open when the process was last seen
+};
+
+// All that is kept of a rank once its events are gone.
+struct RankSummary {
+  std::optional<int64_t> number;
+  std::string host;
+  std::string origin;
+  model::Ending ending;
+  int64_t wall_ns = 0;
+  std::optional<int64_t> world_size;
+  std::vector<GpuSummary> gpus;
+  std::vector<OpenWork> open;
+  std::vector<std::string> sources;
+  std::vector<std::string> warnings;
+  int64_t processes = 0;
+  int64_t left_running = 0;  // processes that were alive when the recording ended
+  bool region_matched = false;
+  int64_t events = 0;
+  model::Costs costs;  // summed, but `event_ps` and `launch_ps` are the largest
+};
+
+// Sorts the rank's rows.
+RankSummary summarise_rank(model::Rank& rank, Totals& totals);
+
+void merge_costs(model::Costs& into, const model::Costs& more);
+
+}  // namespace gpuwhy::analysis

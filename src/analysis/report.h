@@ -1,0 +1,62 @@
+#pragma once
+
+#include "analysis/finding.h"
+#include "analysis/rank_summary.h"
+
+namespace gpuwhy::analysis {
+
+template <class Value>
+using Ranked = std::vector<std::pair<std::string, Value>>;  // the costliest first
+
+struct RunSummary {
+  std::string id;
+  std::string path;
+  std::vector<std::string> arguments;
+  model::Ending ending;
+  int64_t wall_ns = 0;
+  std::vector<std::string> sources_wanted;
+  std::vector<std::string> sources_seen;
+};
+
+struct WaitSummary {
+  int64_t calls;
+  int64_t total_ns;
+  int64_t unexplained_ns;  // in which nothing that it waited for was running
+  Ranked<int64_t> on;
+};
+
+struct DeviceSummary {
+  model::Device device;
+  std::string host;
+  std::string key;
+};
+
+struct Overhead {
+  int64_t events = 0;
+  model::Costs costs;  // `dropped` includes what damage or an importer left out
+  int64_t collector_cpu_ns = 0;
+};
+
+struct Report {
+  RunSummary run;
+  std::string verdict;
+  std::vector<Finding> findings;
+  std::vector<RankSummary> ranks;
+  std::vector<DeviceSummary> devices;
+  Ranked<Stats> kernels;
+  Ranked<Stats> copies;
+  Ranked<Stats> api;
+  Ranked<Stats> regions;
+  Ranked<Stats> marks;
+  Ranked<WaitSummary> waits;
+  std::vector<std::pair<IdleKey, int64_t>> idle;
+  Overhead overhead;
+  std::vector<std::string> warnings;
+
+  bool imported() const { return run.ending.status == model::Status::imported; }
+};
+
+// Loads the job's parts side by side, and keeps only their summaries. Throws Error.
+Report analyse(const model::Job& job);
+
+}  // namespace gpuwhy::analysis

@@ -1,0 +1,61 @@
+#include "analysis/rules/rule.h"
+#include "base/text.h"
+
+namespace gpuwhy::analysis {
+namespace {
+
+std::string fix_for_host(const IdleShare& host) {
+  const auto dominates = [&](const Largest& largest, std::string_view part) {
+    return largest.ns > host.ns / 3 && contains(largest.name, part);
+  };
+  if (dominates(host.region, "DataLoader") || dominates(host.activity, "DataLoader")) {
+    return "The GPU waits for data. Give the DataLoader more workers (num_workers, persistent_workers=True), "
+           "or prepare the data beforehand.";
+  }
+  if (dominates(host.activity, "alloc") || dominates(host.activity, "Alloc") ||
+      dominates(host.activity, "CreateBuffer")) {
+    return "Allocate once, before the loop, and reuse the memory.";
+  }
+  return fmt::format(
+      "Speed that host work up, move it to another thread, or enqueue the next GPU work before it so that "
+      "the two overlap.{}",
+      host.region.ns < host.ns / 5 ? " To see which code it is, name its parts with regions (NVTX, ROCTx, "
+                                     "record_function or gpuwhy.h)."
+                                   : "");
+}
+
+}  // namespace
+
+// Long gaps. Short ones are left to launch-bound, sync-bound and copy-bound.
+std::optional<Finding> gpu_idle(const GpuSummary& gpu) {
+  const IdleShare& host = gpu.idle(IdleCause::host);
+  const IdleShare& queued = gpu.idle(IdleCause::queued);
+  const IdleShare& unknown = gpu.idle(IdleCause::unknown);
+  const int64_t cost_ns = host.net_ns() + queued.ns + unknown.ns;
+  if (!matters(cost_ns, gpu)) return std::nullopt;
+
+  Finding finding{.id = "gpu-idle", .cost_ns = cost_ns};
+  const auto gaps = [&](const IdleShare& share) {
+    return fmt::format("{} in {}", cost_in_span(share.net_ns(), gpu), count_of(share.gaps, "gap"));
+  };
+  if (host.net_ns() >= std::max(queued.ns, unknown.ns)) {
+    finding.title = "The GPU sits idle while the host does other work";
+    finding.evidence = fmt::format("Nothing was enqueued for {}.{}", gaps(host), whereabouts(host));
+    finding.fix = fix_for_host(host);
+  } else if (queued.ns >= unknown.ns) {
+    finding.title = "The GPU sits idle although work is enqueued";
+    finding.evidence = fmt::format("Work that was already launched did not start for {}.", gaps(queued));
+    finding.fix =
+        "Look for what it waits for: an event from another stream, GPU or rank, a queue that is never "
+        "flushed, or "
+        "another process that shares the device.";
+  } else {
+    finding.title = "The GPU sits idle";
+    finding.evidence = fmt::format(
+        "No work ran for {}. The calls that launched the next work are not in the trace.", gaps(unknown));
+    finding.fix = "Profile the host too (ProfilerActivity.CPU), over whole steps, to see what it was doing.";
+  }
+  return finding;
+}
+
+}  // namespace gpuwhy::analysis

@@ -1,0 +1,48 @@
+#include "analysis/rules/rule.h"
+
+#include "analysis/short_name.h"
+#include "base/text.h"
+
+namespace gpuwhy::analysis {
+namespace {
+
+constexpr size_t kNameWidth = 70;
+
+}  // namespace
+
+bool matters(int64_t cost_ns, const GpuSummary& gpu, int percent) {
+  constexpr int kLeastPercentOfRun = 3;
+  return cost_ns >= kLeastCostNs && cost_ns >= gpu.steady_ns() / 100 * percent &&
+         cost_ns >= gpu.life_ns() / 100 * kLeastPercentOfRun;
+}
+
+std::string cost_in_span(int64_t cost_ns, const GpuSummary& gpu) {
+  return fmt::format("{} ({} of the GPU's span)", format_duration(cost_ns),
+                     format_share(cost_ns, gpu.span_ns));
+}
+
+std::string whereabouts(const IdleShare& share) {
+  std::vector<std::string> places;
+  const auto add = [&](const char* prefix, const Largest& largest, const char* suffix) {
+    if (largest.ns < share.ns / 5 || largest.ns == 0 || largest.name == kAlreadyEnqueued) return;
+    places.push_back(fmt::format("in {}{}{} for {}", prefix,
+                                 shorten_middle(printable(largest.name), kNameWidth), suffix,
+                                 format_duration(largest.ns)));
+  };
+  add("region '", share.region, "'");
+  add("", share.activity, "");
+  return places.empty() ? "" : fmt::format(" The launching thread was {}.", join(places, ", and "));
+}
+
+std::string observer_effect(const IdleShare& share, const GpuSummary& gpu) {
+  if (gpu.imported) return " The profiler that made this trace slows the host too, by an unknown amount.";
+  if (share.own_ns < share.ns / 100) return {};
+  return fmt::format(" Another {} of these gaps was gpuwhy's own cost, and is not counted.",
+                     format_duration(share.own_ns));
+}
+
+std::string kernel_in_prose(const std::string& name) {
+  return short_kernel_name(name, kNameWidth);
+}
+
+}  // namespace gpuwhy::analysis

@@ -1,0 +1,38 @@
+// A rule looks at one GPU of one rank. rules.cpp lists the rules and merges what they find across ranks.
+#pragma once
+
+#include <fmt/core.h>
+
+#include "analysis/finding.h"
+#include "analysis/gpu_summary.h"
+
+namespace gpuwhy::analysis {
+
+using Rule = std::optional<Finding> (*)(const GpuSummary& gpu);
+
+std::optional<Finding> copy_bound(const GpuSummary& gpu);
+std::optional<Finding> exposed_comm(const GpuSummary& gpu);
+std::optional<Finding> gpu_idle(const GpuSummary& gpu);
+std::optional<Finding> hot_kernel(const GpuSummary& gpu);
+std::optional<Finding> launch_bound(const GpuSummary& gpu);
+std::optional<Finding> slow_startup(const GpuSummary& gpu);
+std::optional<Finding> sync_bound(const GpuSummary& gpu);
+
+constexpr int64_t kLeastCostNs = kMillisecond;
+
+// Whether a cost is worth the user's attention: at least `percent` of the steady span, and not a trifle
+// beside the whole run.
+bool matters(int64_t cost_ns, const GpuSummary& gpu, int percent = 10);
+
+// "1.20 s (35% of the GPU's span)"
+std::string cost_in_span(int64_t cost_ns, const GpuSummary& gpu);
+
+// A sentence on the region and the call that this idle time was spent in, or empty if none stands out.
+std::string whereabouts(const IdleShare& share);
+
+// A sentence on what the profiler itself added to these gaps, or empty.
+std::string observer_effect(const IdleShare& share, const GpuSummary& gpu);
+
+std::string kernel_in_prose(const std::string& name);
+
+}  // namespace gpuwhy::analysis

@@ -1,0 +1,32 @@
+#include "analysis/rules/rule.h"
+
+namespace gpuwhy::analysis {
+
+// Time outside the steady state. Every short run is mostly that, so it is a warning only when it is long.
+std::optional<Finding> slow_startup(const GpuSummary& gpu) {
+  constexpr int64_t kLeastNoteNs = 100 * kMillisecond;
+  constexpr int64_t kLeastWarningNs = 10 * kSecond;
+  const IdleShare& startup = gpu.idle(IdleCause::startup);
+  const IdleShare& setup = gpu.idle(IdleCause::setup);
+  const IdleShare& tail = gpu.idle(IdleCause::tail);
+  const int64_t cost_ns = startup.ns + setup.ns + tail.ns;
+  if (cost_ns < kLeastNoteNs || cost_ns < gpu.life_ns() / 2) return std::nullopt;
+
+  const bool at_end = tail.ns > startup.ns + setup.ns;
+  const IdleShare& largest = at_end ? tail : setup.ns > startup.ns ? setup : startup;
+  return Finding{
+      .id = "slow-startup",
+      .severity = cost_ns >= kLeastWarningNs ? Severity::warning : Severity::info,
+      .title = at_end ? "Much of the run comes after the last GPU work"
+                      : "Much of the run is start-up, without GPU work",
+      .evidence = fmt::format("Of {}, {} came before the first GPU work, {} went on compiling and setting "
+                              "up, and {} came after the last.{}",
+                              format_duration(gpu.life_ns()), format_duration(startup.ns),
+                              format_duration(setup.ns), format_duration(tail.ns), whereabouts(largest)),
+      .fix = at_end ? "Write results while the GPU still works, or move what follows to a job without GPUs."
+                    : "In a longer run this counts for less. Otherwise keep compiled kernels in a cache, and "
+                      "prepare input in a job without GPUs.",
+      .cost_ns = cost_ns};
+}
+
+}  // namespace gpuwhy::analysis

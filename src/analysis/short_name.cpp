@@ -1,0 +1,115 @@
+#include "analysis/short_name.h"
+
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+#include <memory>
+#include <vector>
+
+#include "base/text.h"
+
+namespace gpuwhy::analysis {
+namespace {
+
+// The demangler's time and stack grow faster than its input.
+constexpr size_t kLongestMangled = 4096;
+
+bool in_identifier(char c) {
+  return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
+}
+
+std::string demangled(std::string name) {
+  for (const std::string_view suffix : {" [clone .kd]", " (.kd)", ".kd"}) {
+    if (name.ends_with(suffix)) name.resize(name.size() - suffix.size());
+  }
+  if (!name.starts_with("_Z") || name.size() > kLongestMangled) return name;
+  const std::unique_ptr<char, void (*)(void*)> plain(
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  return plain ? plain.get() : name;
+}
+
+std::string without_signature(std::string name) {
+  if (name.starts_with("void ")) name.erase(0, 5);
+  int depth = 0;
+  for (size_t at = name.size(); name.ends_with(')') && at-- > 1;) {
+    depth += name[at] == ')' ? 1 : name[at] == '(' ? -1 : 0;
+    // "Memcpy HtoD (Pageable -> Device)" has no parameters.
+    if (depth == 0) return name[at - 1] == ' ' ? name : name.substr(0, at);
+  }
+  return name;
+}
+
+std::string without_namespaces(std::string_view name) {
+  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
+  std::string result;
+  while (!name.empty()) {
+    const size_t word = std::find_if_not(name.begin(), name.end(), in_identifier) - name.begin();
+    if (name.starts_with(kAnonymous)) {
+      name.remove_prefix(kAnonymous.size());
+    } else if (word > 0 && name.substr(word).starts_with("::")) {
+      name.remove_prefix(word + 2);
+    } else {
+      result += name.substr(0, std::max<size_t>(word, 1));
+      name.remove_prefix(std::max<size_t>(word, 1));
+    }
+  }
+  return result;
+}
+
+// "f<g(T&)::{lambda()#1}::operator()() const::{lambda(float)#2}>" says as much as "f<g>".
+std::string without_lambdas(std::string_view name) {
+  std::string result;
+  int depth = 0;
+  for (const char c : name) {
+    if (c == '(' || c == '{') ++depth;
+    if (depth == 0) result += c;
+    if ((c == ')' || c == '}') && depth > 0) --depth;
+  }
+  constexpr std::pair<std::string_view, std::string_view> kLeftOvers[] = {
+      {"::operator", ""}, {" const", ""}, {"::::", "::"}, {"::,", ","}, {"::>", ">"}, {" >", ">"}};
+  for (const auto& [left_over, tidied] : kLeftOvers) {
+    for (size_t at = result.find(left_over); at != std::string::npos; at = result.find(left_over, at)) {
+      result.replace(at, left_over.size(), tidied);
+    }
+  }
+  return result;
+}
+
+// Numbers, flags and built-in types tell kernels apart less than the names of functors do.
+bool says_little(std::string_view word) {
+  constexpr std::string_view kPlain[] = {
+      "true",  "false", "void",   "bool",  "char",  "int",   "long",     "unsigned", "signed",
+      "short", "float", "double", "array", "Array", "tuple", "BFloat16", "Half",     "TensorIteratorBase"};
+  return std::isdigit(static_cast<unsigned char>(word[0])) != 0 || word.starts_with("gpu_kernel_impl") ||
+         std::find(std::begin(kPlain), std::end(kPlain), word) != std::end(kPlain);
+}
+
+// The kernel's own name, and the names among its template arguments at any depth.
+std::string names_only(const std::string& name) {
+  const size_t open = name.find('<');
+  if (open == std::string::npos) return name;
+  std::string arguments = name.substr(open);
+  std::replace_if(
+      arguments.begin(), arguments.end(), [](char c) { return !in_identifier(c); }, ' ');
+  std::vector<std::string> kept;
+  for (const std::string& word : split(arguments, ' ')) {
+    if (!says_little(word) && std::find(kept.begin(), kept.end(), word) == kept.end()) kept.push_back(word);
+  }
+  return kept.empty() ? name : name.substr(0, open + 1) + join(kept, ", ") + ">";
+}
+
+}  // namespace
+
+std::string short_kernel_name(std::string_view name, size_t width) {
+  constexpr size_t kLongestConsidered = 16384;
+  const auto fits = [&](const std::string& text) { return text_width(text) <= width; };
+  std::string text = without_signature(printable(demangled(std::string(name.substr(0, kLongestConsidered)))));
+  if (!fits(text)) text = without_namespaces(text);
+  if (!fits(text) && contains(text, "<")) text = without_lambdas(text);
+  if (!fits(text)) text = names_only(text);
+  return fits(text) ? text : shorten_middle(text, width);
+}
+
+}  // namespace gpuwhy::analysis

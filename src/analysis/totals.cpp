@@ -1,0 +1,169 @@
+#include "analysis/totals.h"
+
+#include "base/units.h"
+
+namespace gpuwhy::analysis {
+namespace {
+
+using model::RangeKind;
+
+// The GPU time of the work that was launched within a stretch of host time.
+class LaunchedTime {
+ public:
+  void add(int64_t launch_ns, int64_t gpu_ns) { launches_.emplace_back(launch_ns, gpu_ns); }
+
+  void seal() {
+    std::sort(launches_.begin(), launches_.end());
+    int64_t total = 0;
+    for (auto& [launch_ns, gpu_ns] : launches_) gpu_ns = total = saturating_add(total, gpu_ns);
+  }
+
+  int64_t within(int64_t start, int64_t end) const { return before(end) - before(start); }
+
+ private:
+  int64_t before(int64_t time) const {
+    const auto after = std::partition_point(launches_.begin(), launches_.end(),
+                                            [&](const auto& launch) { return launch.first < time; });
+    return after == launches_.begin() ? 0 : after[-1].second;
+  }
+
+  std::vector<std::pair<int64_t, int64_t>> launches_;
+};
+
+// Summing by id first keeps text out of the loop over rows.
+class StatsById {
+ public:
+  explicit StatsById(const model::Strings& strings) : strings_(strings), places_(strings.size()) {}
+
+  Stats& operator[](model::StringId id) {
+    if (places_[id] == 0) {
+      stats_.emplace_back(id, Stats{});
+      places_[id] = stats_.size();
+    }
+    return stats_[places_[id] - 1].second;
+  }
+
+  void merge_into(ByName<Stats>& totals) const {
+    for (const auto& [id, stats] : stats_) totals[strings_[id]].merge(stats);
+  }
+
+ private:
+  const model::Strings& strings_;
+  std::vector<uint32_t> places_;
+  std::vector<std::pair<model::StringId, Stats>> stats_;
+};
+
+void add_work(const model::Process& process, Totals& totals) {
+  StatsById kernels(process.strings);
+  for (const model::Work& work : process.work) {
+    Stats& stats =
+        work.kind == model::WorkKind::kernel ? kernels[work.name] : totals.copies[direction_of(work)];
+    stats.add(work.end - work.start);
+    if (work.bytes >= 0) {
+      stats.bytes = saturating_add(stats.bytes, work.bytes);
+    } else {
+      ++stats.unsized;
+    }
+  }
+  kernels.merge_into(totals.kernels);
+}
+
+void add_calls(const model::Process& process, Totals& totals) {
+  StatsById calls(process.strings);
+  for (const model::Call& call : process.calls) {
+    calls[call.name].add(call.end - call.start);
+    if (call.status != 0) ++calls[call.name].failed;
+  }
+  calls.merge_into(totals.api);
+}
+
+void add_ranges(const IndexedProcess& indexed, Totals& totals) {
+  const model::Process& process = indexed.process();
+  LaunchedTime by_process;
+  std::unordered_map<uint32_t, LaunchedTime> by_thread;
+  for (const model::Work& work : process.work) {
+    if (const model::Call* launch = indexed.launch_of(work)) {
+      by_process.add(launch->start, work.end - work.start);
+      by_thread[launch->thread].add(launch->start, work.end - work.start);
+    }
+  }
+  by_process.seal();
+  for (auto& [thread, launched] : by_thread) launched.seal();
+
+  StatsById regions(process.strings);
+  StatsById marks(process.strings);
+  for (const model::Range& range : process.ranges) {
+    if (range.kind == RangeKind::mark) marks[range.name].add(0);
+    if (range.kind != RangeKind::region && range.kind != RangeKind::process_region) continue;
+    Stats& stats = regions[range.name];
+    stats.add(range.end - range.start);
+    if (by_thread.empty()) continue;
+    const LaunchedTime& launched = range.kind == RangeKind::region ? by_thread[range.thread] : by_process;
+    stats.gpu_ns = saturating_add(stats.gpu_ns, launched.within(range.start, range.end));
+  }
+  regions.merge_into(totals.regions);
+  marks.merge_into(totals.marks);
+}
+
+// Entries whose keys are new are moved, and only the rest are added.
+template <class Map, class Add>
+void merge_maps(Map& into, Map& from, Add add) {
+  into.merge(from);
+  for (auto& [key, value] : from) add(into[key], value);
+}
+
+void add_to(int64_t& total, int64_t more) {
+  total = saturating_add(total, more);
+}
+
+}  // namespace
+
+void Stats::add(int64_t ns) {
+  ++calls;
+  add_to(total_ns, ns);
+  min_ns = std::min(min_ns, ns);
+  max_ns = std::max(max_ns, ns);
+}
+
+void Stats::merge(const Stats& other) {
+  for (const auto sum :
+       {&Stats::calls, &Stats::total_ns, &Stats::gpu_ns, &Stats::bytes, &Stats::unsized, &Stats::failed}) {
+    add_to(this->*sum, other.*sum);
+  }
+  min_ns = std::min(min_ns, other.min_ns);
+  max_ns = std::max(max_ns, other.max_ns);
+}
+
+void Totals::merge(Totals&& other) {
+  for (const auto table :
+       {&Totals::kernels, &Totals::copies, &Totals::api, &Totals::regions, &Totals::marks}) {
+    merge_maps(this->*table, other.*table, [](Stats& into, const Stats& from) { into.merge(from); });
+  }
+  merge_maps(waits, other.waits, [](WaitStats& into, WaitStats& from) {
+    add_to(into.calls, from.calls);
+    add_to(into.total_ns, from.total_ns);
+    merge_maps(into.on, from.on, add_to);
+  });
+  merge_maps(idle, other.idle, add_to);
+}
+
+const char* name_of(IdleCause cause) {
+  constexpr const char* kNames[] = {"launch", "sync",    "copy",    "host", "queued",
+                                    "setup",  "unknown", "startup", "tail"};
+  return kNames[static_cast<size_t>(cause)];
+}
+
+const char* direction_of(const model::Work& work) {
+  constexpr const char* kNames[] = {"unknown", "h2d", "d2h", "d2d", "p2p", "h2h"};
+  if (work.kind == model::WorkKind::fill) return "fill";
+  const auto index = static_cast<size_t>(work.direction);
+  return kNames[index < std::size(kNames) ? index : 0];
+}
+
+void add_totals(const IndexedProcess& indexed, Totals& totals) {
+  add_work(indexed.process(), totals);
+  add_calls(indexed.process(), totals);
+  add_ranges(indexed, totals);
+}
+
+}  // namespace gpuwhy::analysis

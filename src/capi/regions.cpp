@@ -1,0 +1,68 @@
+// The public region API. It only passes calls on to the agent of the gpuwhy that runs the program.
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+
+#include "gpuwhy/gpuwhy.h"
+#include "wire/agent_api.h"
+#include "wire/variables.h"
+
+namespace {
+
+using gpuwhy::wire::AgentApi;
+
+constexpr AgentApi kNoAgent{
+    sizeof(AgentApi), [](const char*) {}, [] {},     [](const char*) { return uint64_t{0}; },
+    [](uint64_t) {},  [](const char*) {}, [](int) {}};
+
+std::atomic<const AgentApi*> found_agent = nullptr;
+
+const AgentApi* find_agent() {
+  const int saved_errno = errno;
+  const char* path = secure_getenv(gpuwhy::wire::kAgentVariable);
+  void* library = path != nullptr && *path != '\0' ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : nullptr;
+  void* function = library != nullptr ? dlsym(library, gpuwhy::wire::kAgentApiFunction) : nullptr;
+  if (path != nullptr && function == nullptr) dlerror();
+  errno = saved_errno;
+  return function != nullptr ? reinterpret_cast<gpuwhy::wire::AgentApiFunction>(function)() : &kNoAgent;
+}
+
+// Threads that race here all find the same one.
+const AgentApi& agent() {
+  const AgentApi* api = found_agent.load(std::memory_order_acquire);
+  if (api == nullptr) [[unlikely]]
+    found_agent.store(api = find_agent(), std::memory_order_release);
+  return *api;
+}
+
+}  // namespace
+
+void gpuwhy_region_push(const char* name) {
+  agent().push(name);
+}
+
+void gpuwhy_region_pop() {
+  agent().pop();
+}
+
+uint64_t gpuwhy_region_begin(const char* name) {
+  return agent().begin(name);
+}
+
+void gpuwhy_region_end(uint64_t region) {
+  agent().end(region);
+}
+
+void gpuwhy_mark(const char* name) {
+  agent().mark(name);
+}
+
+void gpuwhy_start() {
+  agent().set_stopped(0);
+}
+
+void gpuwhy_stop() {
+  agent().set_stopped(1);
+}

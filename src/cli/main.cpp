@@ -1,0 +1,140 @@
+// The command line. CLI11 is slow to compile, so only this file sees it.
+#include <CLI/CLI.hpp>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/system.h"
+#include "cli/commands.h"
+
+namespace gpuwhy::cli {
+namespace {
+
+constexpr int kBadInput = 2;
+
+CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
+  CLI::App* run = app.add_subcommand("run", "Record a command and its children, then print the verdict");
+  run->add_option("-o,--output", arguments.output, "Folder to put the run in (default: gpuwhy-runs)")
+      ->type_name("DIR");
+  run->add_option("--trace", arguments.trace, "Sources: opencl, nvtx, roctx, regions, all (default) or none")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("LIST");
+  run->add_option("--region", arguments.regions,
+                  "Record only while this region is open; repeatable, and * and ? work")
+      ->allow_extra_args(false)
+      ->type_name("NAME");
+  run->add_option("--delay", arguments.delay, "Start recording after this long, such as 30s")
+      ->type_name("TIME");
+  run->add_option("--duration", arguments.duration, "Record for this long; the command runs on")
+      ->type_name("TIME");
+  run->add_flag("--paused", arguments.paused, "Record nothing until the program calls gpuwhy_start()");
+  run->add_option("--memory", arguments.memory, "Most memory for the agent in each process (default: 32M)")
+      ->type_name("SIZE");
+  run->add_flag("-q,--quiet", arguments.quiet, "Print no verdict");
+  run->add_option("command", arguments.command, "The command and its arguments, after --")->type_name("");
+  run->footer(
+      "Exits as the command did.\n\nExamples:\n"
+      "  gpuwhy run -- ./app --size 512\n"
+      "  srun -n 16 gpuwhy run --delay 30s --duration 10s -- ./app\n"
+      "  gpuwhy run --region 'step*' -- python train.py");
+  return run;
+}
+
+CLI::App* add_report(CLI::App& app, ReportArguments& arguments) {
+  CLI::App* report = app.add_subcommand("report", "Say where the time went, why, and what to change");
+  report
+      ->add_option("paths", arguments.paths,
+                   "A recording, or PyTorch profiler traces (default: the newest run here)")
+      ->type_name("");
+  report->add_option("--format", arguments.format, "text (default) or json")
+      ->check(CLI::IsMember({"text", "json"}).description(""))
+      ->type_name("FORMAT");
+  report->add_option("-o,--output", arguments.output, "Write to this file")->type_name("FILE");
+  report->add_option("--top", arguments.top, "Rows in each text table (default: 10; 0 for all)")
+      ->check(CLI::Range(0, INT_MAX).description(""))
+      ->type_name("N");
+  report->footer(
+      "Examples:\n"
+      "  gpuwhy report\n"
+      "  gpuwhy report trace.json.gz\n"
+      "  gpuwhy report traces/ --format json -o report.json");
+  return report;
+}
+
+CLI::App* add_export(CLI::App& app, ExportArguments& arguments) {
+  CLI::App* command =
+      app.add_subcommand("export", "Convert traces to a recording, which is smaller and faster to read");
+  command->add_option("paths", arguments.paths, "What to convert, as for report")->type_name("");
+  command->add_option("--to", arguments.to, "gpuwhy")
+      ->required()
+      ->check(CLI::IsMember({"gpuwhy"}).description(""))
+      ->type_name("FORMAT");
+  command->add_option("-o,--output", arguments.output, "Folder to put the new run in")
+      ->required()
+      ->type_name("DIR");
+  command->add_option("--format", arguments.format, "Of the summary: text (default) or json")
+      ->check(CLI::IsMember({"text", "json"}).description(""))
+      ->type_name("FORMAT");
+  command->footer("Example:\n  gpuwhy export traces/ --to gpuwhy -o converted");
+  return command;
+}
+
+// Ours end at "--", or at the first word that is neither an option nor an option's value.
+size_t count_own_words(const CLI::App& run, std::span<char*> words) {
+  size_t count = 2;
+  while (count < words.size() && words[count][0] == '-' && std::strcmp(words[count], "--") != 0) {
+    const CLI::Option* option = run.get_option_no_throw(words[count]);
+    const bool value_follows = option != nullptr && option->get_expected_max() > 0;
+    count += value_follows && count + 1 < words.size() && std::strcmp(words[count + 1], "--") != 0 ? 2 : 1;
+  }
+  return count;
+}
+
+int dispatch(std::span<char*> words) {
+  CLI::App app("gpuwhy tells why a GPU job is slow.", "gpuwhy");
+  app.set_version_flag("--version", "gpuwhy " GPUWHY_VERSION);
+  app.require_subcommand(0, 1);
+  app.footer("Start with:\n  gpuwhy run -- ./app");
+  RunArguments run;
+  ReportArguments report;
+  ExportArguments conversion;
+  const CLI::App* run_parser = add_run(app, run);
+  const CLI::App* report_parser = add_report(app, report);
+  const CLI::App* export_parser = add_export(app, conversion);
+
+  // The command's words never pass through the parser, which would split "[a,b]" and drop a second "--".
+  const size_t own_count = words.size() > 1 && std::strcmp(words[1], "run") == 0
+                               ? count_own_words(*run_parser, words)
+                               : words.size();
+  try {
+    app.parse(static_cast<int>(own_count), words.data());
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    const std::vector<CLI::App*> given = app.get_subcommands();
+    throw Error("{}; see gpuwhy {}--help", error.what(), given.empty() ? "" : given[0]->get_name() + " ");
+  }
+  if (*run_parser) {
+    const bool has_separator = own_count < words.size() && std::strcmp(words[own_count], "--") == 0;
+    run.command.assign(words.begin() + static_cast<long>(own_count) + (has_separator ? 1 : 0), words.end());
+    run.own_arguments = {words.front(), words.back() + std::strlen(words.back()) + 1};
+    return run_command(run);
+  }
+  if (*report_parser) return report_command(report);
+  if (*export_parser) return export_command(conversion);
+  std::cerr << app.help();
+  return kBadInput;
+}
+
+}  // namespace
+}  // namespace gpuwhy::cli
+
+int main(int argc, char** argv) {
+  try {
+    return gpuwhy::cli::dispatch({argv, static_cast<size_t>(argc)});
+  } catch (const std::bad_alloc&) {
+    gpuwhy::say("out of memory");
+  } catch (const std::exception& error) {
+    gpuwhy::say(error.what());
+  }
+  return gpuwhy::cli::kBadInput;
+}

@@ -1,0 +1,123 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "collect/child.h"
+#include "collect/run.h"
+#include "collect/signal_relay.h"
+#include "recording/folder.h"
+#include "recording/reader.h"
+#include "render/text_report.h"
+#include "wire/variables.h"
+
+namespace gpuwhy::cli {
+namespace {
+
+// An allocation is not held, nor its memory taken, for more analysis than a few seconds allow.
+constexpr int64_t kMostEventsForVerdict = 10'000'000;
+constexpr size_t kRowsInVerdict = 5;
+
+uint32_t parse_sources(const std::vector<std::string>& names) {
+  uint32_t mask = 0;
+  std::string known;
+  for (const auto& [source, name] : wire::kSourceNames) {
+    known += fmt::format("{}, ", name);
+    if (std::count(names.begin(), names.end(), name) + std::count(names.begin(), names.end(), "all") > 0)
+      mask |= source;
+  }
+  for (const std::string& name : names) {
+    if (name == "none" && names.size() > 1) throw Error("--trace none cannot be combined with a source");
+    const auto named = [&](const wire::SourceName& source) { return source.name == name; };
+    if (name != "none" && name != "all" &&
+        std::none_of(std::begin(wire::kSourceNames), std::end(wire::kSourceNames), named)) {
+      throw Error("--trace: '{}' is not a source; choose from {}all and none", name, known);
+    }
+  }
+  return mask;
+}
+
+std::optional<int64_t> parse_option(const char* option, const std::string& text,
+                                    int64_t (*parse)(std::string_view)) {
+  try {
+    return text.empty() ? std::nullopt : std::optional(parse(text));
+  } catch (const Error& error) {
+    throw Error("{}: {}", option, error.what());
+  }
+}
+
+void check_regions(const collect::RunOptions& options) {
+  if (options.regions.empty()) return;
+  for (const std::string& region : options.regions) {
+    if (region.empty() || contains(region, "\n")) throw Error("--region needs a name on one line");
+  }
+  if (join(options.regions, "\n").size() > wire::kMostPatternBytes) {
+    throw Error("--region: the names may have {} bytes in all; use a pattern such as 'step*'",
+                wire::kMostPatternBytes);
+  }
+  if (options.sources && (*options.sources & (wire::kNvtx | wire::kRoctx | wire::kRegionApi)) == 0) {
+    throw Error("--region needs a source of regions; add nvtx, roctx or regions to --trace");
+  }
+}
+
+collect::RunOptions options_from(const RunArguments& arguments) {
+  collect::RunOptions options{
+      .command = arguments.command,
+      .output = arguments.output.empty() ? recording::kDefaultFolder : arguments.output,
+      .regions = arguments.regions,
+      .delay_ns = parse_option("--delay", arguments.delay, parse_duration),
+      .duration_ns = parse_option("--duration", arguments.duration, parse_duration),
+      .agent_bytes = parse_option("--memory", arguments.memory, parse_size),
+      .paused = arguments.paused,
+      .own_arguments = arguments.own_arguments};
+  if (options.command.empty()) throw Error("run needs a command, as in: gpuwhy run -- ./app");
+  if (!arguments.trace.empty()) options.sources = parse_sources(arguments.trace);
+  if (options.duration_ns == 0) throw Error("--duration must be more than 0");
+  const uint64_t bytes = options.agent_bytes.value_or(wire::kDefaultAgentBytes);
+  if (bytes < wire::kLeastAgentBytes || bytes > wire::kMostAgentBytes)
+    throw Error("--memory must be between 8M and 1G");
+  check_regions(options);
+  return options;
+}
+
+void print_verdict(const collect::RunResult& result) {
+  const std::string how_to_read = fmt::format("gpuwhy report {}", shell_word(result.folder.string()));
+  if (!collect::await_other_ranks(result))
+    return say("other ranks are still running; when they have finished: " + how_to_read);
+  model::Job job = recording::open_recording(recording::files_of_run(result.folder));
+  job.path = result.folder;
+  if (job.events_stored > kMostEventsForVerdict) {
+    return say(
+        fmt::format("recorded {}; for the verdict: {}", count_of(job.events_stored, "event"), how_to_read));
+  }
+  render::TextOptions options = text_options_for(STDERR_FILENO);
+  options.rows = kRowsInVerdict;
+  options.brief = true;
+  std::fputs(("\n" + render::text_report(analysis::analyse(job), options)).c_str(), stderr);
+}
+
+}  // namespace
+
+int run_command(const RunArguments& arguments) {
+  const collect::RunOptions options = options_from(arguments);
+  collect::RunResult result;
+  try {
+    result = collect::run(options);
+  } catch (const collect::CannotRun& error) {
+    say(error.what());
+    return error.status();
+  }
+  collect::end_on_interrupt(result.ending);
+  try {
+    if (result.speaks_for_job && !arguments.quiet) print_verdict(result);
+  } catch (const std::exception& error) {
+    say(fmt::format("no verdict: {}", error.what()));
+  }
+  if (result.ending.signal) collect::end_like(result.ending);
+  return static_cast<int>(result.ending.exit_code.value_or(1));
+}
+
+}  // namespace gpuwhy::cli

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "collect/mapping.h"
+#include "recording/agent_decoder.h"
+#include "recording/writer.h"
+
+namespace gpuwhy::collect {
+
+// The collector's side of one agent's segment. Methods that write throw Error.
+class AttachedProcess {
+ public:
+  // Throws Error if the file is no segment.
+  AttachedProcess(File file, uint32_t number);
+
+  // Once true, nothing more will come, and one more drain() gets all there is.
+  bool has_gone() const;
+
+  void drain(recording::Writer& writer);
+  // Writes what was drained. The description goes too if there is news, or if `always`.
+  void flush(recording::Writer& writer, bool always);
+  void close(recording::Writer& writer, bool gone);
+
+  wire::Header& header() const { return *segment_.header; }
+
+ private:
+  File file_;
+  Mapping mapping_;
+  wire::Segment segment_;
+  recording::AgentDecoder decoder_;
+  uint32_t number_;
+  std::vector<model::OpenItem> open_written_;
+};
+
+}  // namespace gpuwhy::collect

@@ -1,0 +1,96 @@
+#include "collect/child.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+namespace gpuwhy::collect {
+namespace {
+
+constexpr int kNotFound = 127;
+constexpr int kNotExecutable = 126;
+constexpr int kSignalStatusBase = 128;
+
+std::vector<char*> pointers_to(const std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (const std::string& text : texts) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace
+
+CannotRun::CannotRun(const std::string& program, int error_number)
+    : Error("cannot run {}: {}", program, system_message(error_number)),
+      status_(error_number == ENOENT ? kNotFound : kNotExecutable) {}
+
+sigset_t relayed_signals() {
+  sigset_t signals;
+  sigfillset(&signals);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&signals, fault);
+  return signals;
+}
+
+Launcher::Launcher() {
+  const sigset_t signals = relayed_signals();
+  sigprocmask(SIG_BLOCK, &signals, &mask_);
+  // If SIGCHLD is ignored, the kernel throws the command's status away.
+  const struct sigaction standard {};
+  sigaction(SIGCHLD, &standard, &child_action_);
+}
+
+int Launcher::execute(const std::vector<std::string>& command, const Environment& environment) const {
+  std::vector<std::string> entries;
+  for (const auto& [name, value] : environment) entries.push_back(fmt::format("{}={}", name, value));
+  sigaction(SIGCHLD, &child_action_, nullptr);
+  sigprocmask(SIG_SETMASK, &mask_, nullptr);
+  execvpe(command[0].c_str(), pointers_to(command).data(), pointers_to(entries).data());
+  return errno;
+}
+
+pid_t Launcher::spawn(const std::vector<std::string>& command, const Environment& environment) const {
+  int report[2] = {-1, -1};
+  const pid_t child = pipe2(report, O_CLOEXEC) == 0 ? fork() : -1;
+  if (child < 0) throw CannotRun(command[0], errno);
+  int error_number = 0;
+  if (child == 0) {
+    error_number = execute(command, environment);
+    _exit(write(report[1], &error_number, sizeof error_number) > 0 ? kNotFound : kNotExecutable);
+  }
+  close(report[1]);
+  const bool failed = read(report[0], &error_number, sizeof error_number) > 0;
+  close(report[0]);
+  if (!failed) return child;
+  waitpid(child, nullptr, 0);
+  throw CannotRun(command[0], error_number);
+}
+
+void Launcher::replace_self(const std::vector<std::string>& command, const Environment& environment) const {
+  // A write of ours that failed may have left one of these waiting, and it is not the program's.
+  sigset_t own;
+  sigemptyset(&own);
+  sigaddset(&own, SIGXFSZ);
+  sigaddset(&own, SIGPIPE);
+  const timespec no_wait{};
+  while (sigtimedwait(&own, nullptr, &no_wait) > 0) {
+  }
+  throw CannotRun(command[0], execute(command, environment));
+}
+
+void end_like(const model::Ending& ending) {
+  if (!ending.signal) _exit(static_cast<int>(ending.exit_code.value_or(1)));
+  const int number = static_cast<int>(*ending.signal);
+  // The core that matters is the program's, and ours could overwrite it.
+  prctl(PR_SET_DUMPABLE, 0);
+  signal(number, SIG_DFL);
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, number);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  raise(number);
+  _exit(kSignalStatusBase + number);
+}
+
+}  // namespace gpuwhy::collect

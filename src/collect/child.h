@@ -1,0 +1,46 @@
+#pragma once
+
+#include <csignal>
+
+#include "base/error.h"
+#include "base/system.h"
+#include "model/process.h"
+
+namespace gpuwhy::collect {
+
+// The command could not be started. `status` is what a shell would exit with.
+class CannotRun : public Error {
+ public:
+  CannotRun(const std::string& program, int error_number);
+  int status() const { return status_; }
+
+ private:
+  int status_;
+};
+
+// Starts the command with the signal mask and dispositions that we were given, though we change ours.
+class Launcher {
+ public:
+  // From here on, signals wait for relay_signals().
+  Launcher();
+
+  pid_t spawn(const std::vector<std::string>& command, const Environment& environment) const;
+
+  // Becomes the command, for when there is nothing to record into.
+  [[noreturn]] void replace_self(const std::vector<std::string>& command,
+                                 const Environment& environment) const;
+
+ private:
+  int execute(const std::vector<std::string>& command, const Environment& environment) const;
+
+  sigset_t mask_{};
+  struct sigaction child_action_ {};
+};
+
+// Every signal that we can hold back without hiding a crash of our own.
+sigset_t relayed_signals();
+
+// Ends this process as the command ended. Safe in a signal handler.
+[[noreturn]] void end_like(const model::Ending& ending);
+
+}  // namespace gpuwhy::collect

@@ -1,0 +1,120 @@
+#include "collect/collector.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/units.h"
+#include "wire/drain.h"
+
+namespace gpuwhy::collect {
+namespace {
+
+// Half of the second that we promise to lose at most.
+constexpr int64_t kFlushNs = 500 * kMillisecond;
+
+// Each live process costs us a descriptor. The program, started already, keeps the limit that it was given.
+void allow_many_descriptors() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace
+
+Collector::Collector(File file, model::Command command, Session* session)
+    : writer_(std::move(file)), command_(std::move(command)), session_(session) {
+  writer_.write_command(command_);
+  next_flush_ns_ = command_.start_ns + kFlushNs;
+}
+
+template <class Write>
+void Collector::try_to(Write write) {
+  if (gave_up_) return;
+  try {
+    write();
+  } catch (const std::exception& error) {
+    gave_up_ = true;
+    if (session_ == nullptr || wire::replace(session_->control().failure_told, 0U, 1U)) {
+      say(fmt::format("{}; the program runs on unrecorded", error.what()));
+    }
+  }
+}
+
+void Collector::start() {
+  allow_many_descriptors();
+  try_to([&] { thread_ = std::thread([this] { work(); }); });
+}
+
+void Collector::work() {
+  for (uint32_t seen = wire::load(doorbell()); !finishing_; seen = wire::load(doorbell())) {
+    const int64_t due_ns = pass(false);
+    wire::wait_for_ring(doorbell(), seen, due_ns - boot_time_ns());
+  }
+}
+
+void Collector::adopt_new_segments() {
+  if (session_ == nullptr) return;
+  try {
+    for (const Path& path : list_folder(session_->folder())) {
+      if (path.extension() != wire::kSegmentSuffix) continue;
+      File file = File::open_to_update(path);
+      // From here on the memory goes when both sides have, however they end.
+      unlink(path.c_str());
+      AttachedProcess& process = processes_.emplace_back(std::move(file), next_number_++);
+      try_to([&] { process.flush(writer_, true); });
+    }
+  } catch (const Error&) {
+    // Out of descriptors, or the folder was removed. What is left is tried again on the next pass.
+  }
+}
+
+int64_t Collector::pass(bool last) {
+  adopt_new_segments();
+  const int64_t now = boot_time_ns();
+  const bool flush = now >= next_flush_ns_;
+  const bool heartbeat = flush && now >= next_heartbeat_ns_;
+  if (flush) next_flush_ns_ = now + kFlushNs;
+  if (heartbeat) {
+    next_heartbeat_ns_ = now + std::clamp((now - command_.start_ns) / 20, kFlushNs, 4 * kSecond);
+    command_.last_seen_ns = now;
+    write_command();
+  }
+
+  int64_t due_ns = next_flush_ns_;
+  for (auto process = processes_.begin(); process != processes_.end();) {
+    due_ns = std::min(due_ns, wire::apply_window(process->header(), boot_time_ns()));
+    const bool gone = process->has_gone();
+    try_to([&] {
+      process->drain(writer_);
+      if (gone || last) return process->close(writer_, gone);
+      if (flush) process->flush(writer_, heartbeat);
+    });
+    if (gave_up_ || last) wire::set_bits(process->header().gate, 1U << wire::kAbandoned);
+    process = gone ? processes_.erase(process) : std::next(process);
+  }
+  return due_ns;
+}
+
+void Collector::write_command() {
+  command_.collector_cpu_ns = cpu_time_ns();
+  try_to([&] { writer_.write_command(command_); });
+}
+
+bool Collector::finish(const model::Ending& ending) {
+  const int64_t end_ns = boot_time_ns();
+  finishing_ = true;
+  wire::ring(doorbell());
+  if (thread_.joinable()) thread_.join();
+  if (session_ != nullptr) wire::store(session_->control().accepting, 0);
+  pass(true);
+  command_.ending = ending;
+  command_.last_seen_ns = end_ns;
+  // Twice, so that the ending does not depend on one block.
+  write_command();
+  write_command();
+  try_to([&] { writer_.write_end(); });
+  return !gave_up_;
+}
+
+}  // namespace gpuwhy::collect

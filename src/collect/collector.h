@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <thread>
+
+#include "collect/attached_process.h"
+#include "collect/session.h"
+
+namespace gpuwhy::collect {
+
+// Drains the agents into one file of the recording. It has a thread of its own, so that a slow file system
+// delays no signal. If a write fails, it says so once and tells the agents to stop.
+class Collector {
+ public:
+  // `session` is null if no agent can reach us. Throws Error if the first block cannot be written.
+  Collector(File file, model::Command command, Session* session);
+
+  void start();
+
+  // Takes what is left and closes the file. False if recording had to be given up.
+  bool finish(const model::Ending& ending);
+
+ private:
+  void work();
+  int64_t pass(bool last);  // returns when the next is due
+  void adopt_new_segments();
+  void write_command();
+  template <class Write>
+  void try_to(Write write);
+  uint32_t& doorbell() { return session_ != nullptr ? session_->control().doorbell : own_doorbell_; }
+
+  recording::Writer writer_;
+  model::Command command_;
+  Session* session_;
+  std::list<AttachedProcess> processes_;
+  uint32_t next_number_ = 0;
+  uint32_t own_doorbell_ = 0;
+  int64_t next_flush_ns_ = 0;
+  int64_t next_heartbeat_ns_ = 0;
+  bool gave_up_ = false;
+  std::atomic<bool> finishing_ = false;
+  std::thread thread_;
+};
+
+}  // namespace gpuwhy::collect

@@ -1,0 +1,80 @@
+#include "collect/identity.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <ctime>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "model/launcher.h"
+#include "wire/block.h"
+#include "wire/variables.h"
+
+namespace gpuwhy::collect {
+namespace {
+
+// Hashed, because some of what tells launches apart is a secret key.
+std::string hashed_id(std::string_view prefix, std::string_view text) {
+  return fmt::format("{}-{:010x}", prefix, wire::checksum(text.data(), text.size()) >> 24);
+}
+
+std::string values_of(const Environment& environment, std::initializer_list<const char*> names) {
+  std::string values;
+  for (const char* name : names) values += value_of(environment, name) + "|";
+  return values;
+}
+
+std::string slurm_id(const Environment& environment) {
+  const std::string restarts = value_of(environment, "SLURM_RESTART_COUNT");
+  return fmt::format("slurm-{}.{}{}", value_of(environment, "SLURM_JOB_ID"),
+                     value_of(environment, "SLURM_STEP_ID"),
+                     restarts.empty() || restarts == "0" ? "" : "-restart" + restarts);
+}
+
+// MPICH's and Intel MPI's launcher exports no id, but each node's proxy is told the launcher's address.
+std::string hydra_address() {
+  constexpr int kMostWrappers = 8;
+  int64_t pid = getppid();
+  for (int level = 0; level < kMostWrappers && pid > 1; ++level, pid = parent_of(pid)) {
+    const std::vector<std::string> words =
+        split(read_system_file(fmt::format("/proc/{}/cmdline", pid)), '\0');
+    for (size_t index = 0; index + 1 < words.size(); ++index) {
+      if (words[index] == "--control-port") return words[index + 1];
+    }
+  }
+  return {};
+}
+
+std::string timestamp_id() {
+  const time_t now = time(nullptr);
+  tm local{};
+  char text[32] = {};
+  strftime(text, sizeof text, "%Y%m%d-%H%M%S", localtime_r(&now, &local));
+  return text;
+}
+
+}  // namespace
+
+std::string run_id_from(const Environment& environment) {
+  if (std::string given = value_of(environment, wire::kRunIdVariable); !given.empty()) return given;
+  const auto label = model::rank_label(environment);
+  if (!label) return fmt::format("{}-{:04x}", timestamp_id(), random_number() >> 48);
+
+  // In an allocation, Open MPI's mpirun uses a step for the other nodes only, so the step is not shared.
+  const bool has_namespace = environment.contains("PMIX_NAMESPACE");
+  if (model::in_slurm_step(environment) && !(label->launcher == model::Launcher::open_mpi && has_namespace)) {
+    return slurm_id(environment);
+  }
+  if (has_namespace) {
+    return hashed_id("mpi", values_of(environment, {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports",
+                                                    "SLURM_JOB_ID"}));
+  }
+  const std::string known = values_of(
+      environment, {"PALS_APID", "FLUX_JOB_ID", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "MASTER_ADDR",
+                    "MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"});
+  const std::string address = label->launcher == model::Launcher::pmi ? hydra_address() : "";
+  return hashed_id("job", fmt::format("{}{}|{}", known, address, label->world_size.value_or(0)));
+}
+
+}  // namespace gpuwhy::collect

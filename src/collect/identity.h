@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "base/system.h"
+
+namespace gpuwhy::collect {
+
+// An id that all ranks of one launch arrive at by themselves. Where a launcher reuses it for another launch,
+// recording::claim_file tells the two apart.
+std::string run_id_from(const Environment& environment);
+
+}  // namespace gpuwhy::collect

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+
+namespace gpuwhy::collect {
+
+// What is left unset is inherited from an outer `gpuwhy run`, or has its default.
+struct RunOptions {
+  std::vector<std::string> command;
+  Path output;
+  std::optional<uint32_t> sources;  // a mask of wire::Source
+  std::vector<std::string> regions;
+  std::optional<int64_t> delay_ns;
+  std::optional<int64_t> duration_ns;
+  std::optional<int64_t> agent_bytes;
+  bool paused = false;
+  std::span<char> own_arguments;  // the memory that ps shows as our command line
+};
+
+}  // namespace gpuwhy::collect

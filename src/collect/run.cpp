@@ -1,0 +1,163 @@
+#include "collect/run.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/units.h"
+#include "collect/agent_environment.h"
+#include "collect/child.h"
+#include "collect/collector.h"
+#include "collect/identity.h"
+#include "collect/signal_relay.h"
+#include "model/launcher.h"
+#include "recording/folder.h"
+#include "wire/variables.h"
+
+namespace gpuwhy::collect {
+namespace {
+
+std::string rank_file(int64_t rank) {
+  return fmt::format("rank-{}", rank);
+}
+
+// Otherwise a file of ours would take the number of a closed stream, and get our messages.
+void fill_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
+  }
+}
+
+// So that a pipe's other end sees it close when the program closes it.
+void let_go_of_input_and_output() {
+  const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+  if (nothing < 0) return;
+  dup2(nothing, STDIN_FILENO);
+  dup2(nothing, STDOUT_FILENO);
+  close(nothing);
+}
+
+model::Command describe_command(const RunOptions& options, const Environment& environment) {
+  model::Command command{.arguments = options.command,
+                         .host = host_name(),
+                         .regions = options.regions,
+                         .collector_pid = getpid(),
+                         .collector_birth = static_cast<int64_t>(process_birth(getpid())),
+                         .pid_space = pid_space()};
+  if (const auto label = model::rank_label(environment)) {
+    command.rank = label->rank;
+    command.world_size = label->world_size;
+  }
+  for (const auto& [source, name] : wire::kSourceNames) {
+    if ((sources_wanted(options, environment) & source) != 0) command.sources.emplace_back(name);
+  }
+  command.start_ns = command.last_seen_ns = boot_time_ns();
+  command.wall_offset_ns = wall_time_ns() - command.start_ns;
+  return command;
+}
+
+// A nested `gpuwhy run` has a collector and a file of its own in the outer one's run.
+recording::ClaimedFile claim(const RunOptions& options, const model::Command& command,
+                             const Environment& environment) {
+  const std::string name = command.rank ? rank_file(*command.rank) : "main";
+  const Path outer = value_of(environment, wire::kRecordingVariable);
+  if (outer.empty()) return recording::claim_file(options.output, run_id_from(environment), name);
+  return {value_of(environment, wire::kRunIdVariable), outer, recording::create_unique_file(outer, name)};
+}
+
+// All that is set up before the command starts.
+class Recorder {
+ public:
+  // Adds to `environment` what the agents need. Throws Error, and then leaves nothing behind.
+  Recorder(const RunOptions& options, Environment& environment) {
+    const Path agent = find_agent();
+    model::Command command = describe_command(options, environment);
+    recording::ClaimedFile claimed = claim(options, command, environment);
+    command.run_id = claimed.run_id;
+    file_ = claimed.file.path();
+    result_.folder = claimed.folder;
+    result_.speaks_for_job =
+        value_of(environment, wire::kRecordingVariable).empty() && command.rank.value_or(0) == 0;
+    if (command.rank) result_.world_size = command.world_size.value_or(1);
+
+    std::string session_trouble;
+    try {
+      if (!command.sources.empty()) session_.emplace();
+    } catch (const Error& error) {
+      session_trouble = error.what();
+    }
+    try {
+      collector_.emplace(std::move(claimed.file), command, session_ ? &*session_ : nullptr);
+    } catch (const Error&) {
+      discard();
+      throw;
+    }
+    if (!session_trouble.empty()) say(session_trouble + "; the program writes its recording itself");
+
+    std::error_code ignored;
+    environment[wire::kRecordingVariable] =
+        std::filesystem::absolute(claimed.folder, ignored).lexically_normal();
+    environment[wire::kRunIdVariable] = claimed.run_id;
+    environment[wire::kSessionVariable] = session_ ? session_->folder() : "";
+    arrange_agent(options, agent, environment);
+  }
+
+  RunResult record(pid_t child, const RunOptions& options) {
+    let_go_of_input_and_output();
+    SignalRelay relay(child, options);
+    collector_->start();
+    result_.ending = relay.wait();
+    if (!collector_->finish(result_.ending)) result_.speaks_for_job = false;
+    return result_;
+  }
+
+  // The folder goes only if it is empty.
+  void discard() const {
+    unlink(file_.c_str());
+    rmdir(result_.folder.c_str());
+  }
+
+ private:
+  Path file_;
+  RunResult result_;
+  std::optional<Session> session_;
+  std::optional<Collector> collector_;
+};
+
+}  // namespace
+
+RunResult run(const RunOptions& options) {
+  fill_closed_streams();
+  const Launcher launcher;
+  Environment environment = current_environment();
+  std::optional<Recorder> recorder;
+  try {
+    recorder.emplace(options, environment);
+  } catch (const Error& error) {
+    say(fmt::format("{}; the program runs unrecorded", error.what()));
+    launcher.replace_self(options.command, environment);
+  }
+  pid_t child = 0;
+  try {
+    child = launcher.spawn(options.command, environment);
+  } catch (const CannotRun&) {
+    recorder->discard();
+    throw;
+  }
+  return recorder->record(child, options);
+}
+
+bool await_other_ranks(const RunResult& result) {
+  constexpr int64_t kPatienceNs = 5 * kSecond;
+  const int64_t deadline = boot_time_ns() + kPatienceNs;
+  for (int64_t rank = 1; rank < result.world_size.value_or(1);) {
+    if (boot_time_ns() > deadline) return false;
+    if (recording::is_finished(result.folder / (rank_file(rank) + wire::kRecordingSuffix))) {
+      ++rank;
+    } else {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+  }
+  return true;
+}
+
+}  // namespace gpuwhy::collect

@@ -1,0 +1,6 @@
+gpuwhy_component(import
+  SOURCES formats.cpp json_stream.cpp runtime_calls.cpp kineto/builder.cpp kineto/event.cpp kineto/kineto.cpp
+  USES model
+  LIBRARIES simdjson::simdjson)
+# Its checks of how the iterators are used would abort on malformed input, where a release build reports it.
+target_compile_definitions(gpuwhy_import PRIVATE SIMDJSON_DEVELOPMENT_CHECKS=0)

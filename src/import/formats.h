@@ -1,0 +1,19 @@
+#pragma once
+
+#include "base/byte_stream.h"
+#include "model/job.h"
+
+namespace gpuwhy::import {
+
+// Another profiler's file format. It is known by content, never by the file's name.
+struct Format {
+  const char* name;
+  bool (*recognises)(std::string_view head);
+  // Throws Foreign if the file turns out to be something else, and Error if it cannot be read.
+  model::Part (*read)(ByteStream& stream);
+};
+
+// Files, or folders that hold a file for each rank, as one job. Throws Error.
+model::Job open_files(const std::vector<Path>& paths);
+
+}  // namespace gpuwhy::import

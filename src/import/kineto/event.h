@@ -1,0 +1,79 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "model/process.h"
+
+namespace gpuwhy::import::kineto {
+
+enum class Category : uint8_t {
+  other,
+  unknown,
+  kernel,
+  copy,
+  fill,
+  call,
+  sync,
+  operation,
+  frame,
+  annotation,
+  window
+};
+
+// The parts of one trace event that we use.
+struct Event {
+  bool complete = false;  // "ph": "X"
+  Category category = Category::other;
+  std::string_view name;
+  std::optional<int64_t> start_ns;
+  std::optional<int64_t> duration_ns;
+  std::optional<int64_t> pid;
+  std::optional<int64_t> thread;
+  std::optional<int64_t> rank;
+  std::optional<int64_t> correlation;
+  std::optional<int64_t> device;
+  std::optional<int64_t> stream;
+  std::optional<int64_t> awaited_stream;
+  std::optional<int64_t> bytes;
+  std::optional<int64_t> registers;
+  std::optional<int64_t> shared_bytes;
+  std::optional<int64_t> graph;
+  std::array<int64_t, 3> grid{};
+  std::array<int64_t, 3> block{};
+};
+
+// What a trace says outside its events.
+struct Header {
+  std::optional<int64_t> rank;
+  std::optional<int64_t> world_size;
+  int64_t base_time_ns = 0;
+  std::string host;
+  std::string vendor;
+  std::vector<model::Device> devices;
+};
+
+// All the use of simdjson is here, as its header is slow to compile.
+class Parser {
+ public:
+  Parser();
+  ~Parser();
+
+  // Passes on the events of `array`, which needs JsonStream::kPadding after it, up to the first that is
+  // malformed. Returns the offset in `array` just after the last that it passed on, or 0.
+  size_t parse_events(std::string_view array, const std::function<void(const Event&)>& take);
+
+  // A member of the top object. A malformed one is ignored.
+  void parse_header_member(std::string_view key, std::string_view value, Header& header);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace gpuwhy::import::kineto

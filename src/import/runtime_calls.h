@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+#include "model/events.h"
+
+namespace gpuwhy::import {
+
+// What a CUDA or HIP call does, by its name.
+model::CallKind kind_of_call(std::string_view name);
+
+}  // namespace gpuwhy::import

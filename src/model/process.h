@@ -1,0 +1,89 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/system.h"
+#include "model/events.h"
+#include "model/table.h"
+
+namespace gpuwhy::model {
+
+// `lost` is an end that nobody saw: the watcher was killed, or the process was not its child.
+enum class Status : uint8_t { running, exited, signaled, lost, imported };
+const char* name_of(Status status);
+
+struct Ending {
+  Status status = Status::running;
+  std::optional<int64_t> exit_code;
+  std::optional<int64_t> signal;
+};
+
+// Text is empty where it is unknown.
+struct Device {
+  std::string vendor;
+  std::string name;
+  std::string uuid;
+  std::string pci;
+  int64_t ordinal = 0;  // as its runtime numbers it; the last resort for telling devices apart
+};
+
+enum class OpenKind : uint8_t { region, call, work };
+
+// Begun, and not finished when the process was last seen.
+struct OpenItem {
+  OpenKind kind = OpenKind::region;
+  std::string name;  // for work, the oldest on its stream that is unfinished
+  int64_t start_ns = 0;
+  int64_t thread = 0;
+  int64_t stream = 0;
+  int64_t count = 1;
+  std::string last_enqueued;
+
+  bool operator==(const OpenItem&) const = default;
+};
+
+struct Costs {
+  int64_t dropped = 0;     // for want of room in the agent
+  int64_t names_lost = 0;  // events that were kept without their name
+  int64_t untimed = 0;     // work that the runtime gave no usable times for
+  int64_t failed = 0;      // work that the runtime says failed
+  int64_t own_ns = 0;      // all that the agent spent in the program's threads
+  int64_t event_ps = 0;    // of that, for each range or call
+  int64_t launch_ps = 0;   // and more for each launch
+};
+
+// Cumulative: a later one replaces an earlier one.
+struct ProcessInfo {
+  int64_t pid = 0;
+  std::string host;
+  std::string program;
+  std::string origin;           // the file that it was imported from
+  std::optional<int64_t> rank;  // if imported; otherwise it follows from `environment`
+  Environment environment;      // by allow-list
+  Ending ending;
+  int64_t start_ns = 0;
+  int64_t last_seen_ns = 0;
+  int64_t wall_offset_ns = 0;  // turns its times into nanoseconds since 1970
+  std::vector<std::string> sources;
+  std::vector<Device> devices;
+  std::vector<OpenItem> open;
+  std::vector<Interval> unrecorded;  // besides the finished stretches, which are among the ranges
+  bool region_missed = false;        // --region matched nothing here
+  Costs costs;
+  std::vector<std::string> warnings;
+};
+
+struct Process {
+  ProcessInfo info;
+  Strings strings;
+  Table<Range> ranges;
+  Table<Call> calls;
+  Table<Work> work;
+
+  size_t row_count() const { return ranges.size() + calls.size() + work.size(); }
+  void clear_rows();
+};
+
+}  // namespace gpuwhy::model

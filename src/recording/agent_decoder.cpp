@@ -1,0 +1,280 @@
+#include "recording/agent_decoder.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "base/units.h"
+#include "wire/drain.h"
+#include "wire/variables.h"
+
+namespace gpuwhy::recording {
+namespace {
+
+using model::RangeKind;
+using wire::RecordType;
+
+constexpr std::string_view kLostName = "(name lost)";
+constexpr size_t kMostUnended = 1 << 18;
+constexpr size_t kMostUnendedListed = 64;
+
+template <class Record>
+Record as(std::string_view bytes) {
+  Record record;
+  std::memcpy(&record, bytes.data(), sizeof record);
+  return record;
+}
+
+template <size_t Size>
+std::string text_in(const char (&field)[Size]) {
+  return {field, strnlen(field, Size)};
+}
+
+int64_t bounded(double value) {
+  return std::llround(std::min(value, 1e18));
+}
+
+Environment environment_in(const wire::Facts& facts) {
+  Environment environment;
+  std::string_view rest(facts.environment, sizeof facts.environment);
+  while (!rest.empty() && rest[0] != '\0') {
+    const std::string_view entry = rest.substr(0, rest.find('\0'));
+    const size_t equals = entry.find('=');
+    if (equals != std::string_view::npos)
+      environment.emplace(entry.substr(0, equals), entry.substr(equals + 1));
+    rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
+  }
+  return environment;
+}
+
+void describe_identity(const wire::Facts& facts, model::ProcessInfo& info) {
+  info.pid = facts.pid;
+  info.host = text_in(facts.host);
+  info.program = text_in(facts.program);
+  info.environment = environment_in(facts);
+  info.region_missed = facts.region_missed != 0;
+  if (facts.exited != 0) info.ending = {model::Status::exited, facts.exit_code};
+  info.sources.clear();
+  for (const auto& [source, name] : wire::kSourceNames) {
+    if ((facts.sources & source) != 0) info.sources.emplace_back(name);
+  }
+  info.devices.clear();
+  for (uint32_t index = 0; index < std::min(facts.device_count, wire::kMostDevices); ++index) {
+    const wire::Device& device = facts.devices[index];
+    info.devices.push_back({text_in(device.vendor), text_in(device.name), text_in(device.uuid),
+                            text_in(device.pci), device.ordinal});
+  }
+}
+
+}  // namespace
+
+AgentDecoder::AgentDecoder(const wire::Segment& live) : live_(live), facts_(live.header->facts) {
+  clock_.add(facts_.attached);
+}
+
+void AgentDecoder::decode(uint32_t& thread, std::string_view records) {
+  const bool whole = wire::for_each_record(
+      records, [&](wire::Head head, std::string_view record) { decode_record(thread, head, record); });
+  if (!whole && process_.info.warnings.empty()) {
+    process_.info.warnings.emplace_back(
+        "some records were unreadable; the program may have overwritten them");
+  }
+}
+
+void AgentDecoder::decode_record(uint32_t& thread, wire::Head head, std::string_view record) {
+  const wire::NameId name = head.name();
+  switch (head.type()) {
+    case RecordType::thread:
+      thread = head.value;
+      return;
+    case RecordType::text:
+      return define_name(name, record.substr(sizeof head, head.value));
+    case RecordType::short_range:
+    case RecordType::mark: {
+      const uint64_t start = as<wire::Point>(record).ticks;
+      const RangeKind kind = head.type() == RecordType::mark ? RangeKind::mark : RangeKind::region;
+      return add_range(to_interval(start, start + head.value), string_of(name), thread, kind);
+    }
+    case RecordType::range:
+    case RecordType::unrecorded: {
+      const auto span = as<wire::Span>(record);
+      const RangeKind kind = head.type() == RecordType::range ? RangeKind::region : RangeKind::unrecorded;
+      const model::StringId text = kind == RangeKind::region ? string_of(name) : process_.strings.intern("");
+      return add_range(to_interval(span.start, span.end), text, thread, kind);
+    }
+    case RecordType::begin:
+      return begin_range(thread, as<wire::Edge>(record));
+    case RecordType::end:
+      return end_range(as<wire::Edge>(record));
+    case RecordType::short_call: {
+      const uint64_t start = as<wire::Point>(record).ticks;
+      const model::Interval when = to_interval(start, start + head.value);
+      ++host_events_;
+      return process_.calls.push_back(
+          {.start = when.start, .end = when.end, .name = string_of(name), .thread = thread});
+    }
+    case RecordType::call: {
+      const auto call = as<wire::Call>(record);
+      const model::Interval when = to_interval(call.start, call.end);
+      ++host_events_;
+      return process_.calls.push_back({when.start, when.end, call.correlation, string_of(name), thread,
+                                       call.stream, static_cast<int16_t>(head.value),
+                                       static_cast<model::CallKind>(call.kind)});
+    }
+    case RecordType::launch: {
+      const auto launch = as<wire::Launch>(record);
+      return joiner_.add_launch(launch, text_of(name), to_interval(launch.call_start, launch.call_end));
+    }
+    case RecordType::completion:
+      return joiner_.add_completion(as<wire::Completion>(record));
+    case RecordType::open_range:
+    case RecordType::open_call:
+      return add_open(thread, head.type(), as<wire::Point>(record).ticks, text_of(name));
+  }
+}
+
+void AgentDecoder::define_name(wire::NameId id, std::string_view text) {
+  if (id == wire::kInlineName) {
+    inline_name_ = text;
+  } else if (live_.header == nullptr) {
+    defined_names_.try_emplace(id, text);
+  }
+}
+
+std::string_view AgentDecoder::text_of(wire::NameId id) const {
+  if (id == wire::kNoName) return kLostName;
+  if (id == wire::kInlineName) return inline_name_;
+  if (live_.header != nullptr) return live_.text_of(id);
+  const auto found = defined_names_.find(id);
+  return found != defined_names_.end() ? found->second : kLostName;
+}
+
+model::StringId AgentDecoder::string_of(wire::NameId id) {
+  if (id < strings_of_names_.size() && strings_of_names_[id] != 0) [[likely]]
+    return strings_of_names_[id] - 1;
+  const model::StringId string = process_.strings.intern(text_of(id));
+  if (id != wire::kInlineName) {
+    if (id >= strings_of_names_.size()) strings_of_names_.resize(id + 1);
+    strings_of_names_[id] = string + 1;
+  }
+  return string;
+}
+
+int64_t AgentDecoder::to_ns(uint64_t ticks) {
+  if (ticks > clock_.newest_ticks() && live_.header != nullptr) [[unlikely]] {
+    clock_.add(wire::read_clock_pair(facts_.use_counter != 0));
+  }
+  return clock_.to_ns(ticks);
+}
+
+model::Interval AgentDecoder::to_interval(uint64_t start, uint64_t end) {
+  const int64_t start_ns = to_ns(start);
+  return {start_ns, std::max(start_ns, to_ns(end))};
+}
+
+void AgentDecoder::add_range(model::Interval when, model::StringId name, uint32_t thread, RangeKind kind) {
+  ++host_events_;
+  process_.ranges.push_back({when.start, std::max(when.start, when.end), name, thread, kind});
+}
+
+void AgentDecoder::begin_range(uint32_t thread, const wire::Edge& edge) {
+  const std::string_view name = text_of(edge.head.name());
+  if (const auto ended = ended_early_.extract(edge.id)) {
+    return add_range({to_ns(edge.ticks), ended.mapped()}, process_.strings.intern(name), thread,
+                     RangeKind::process_region);
+  }
+  if (begun_.size() == kMostUnended) {
+    begun_.erase(begun_.begin());
+    ++discarded_;
+  }
+  begun_[edge.id] = {std::string(name), to_ns(edge.ticks), thread};
+}
+
+void AgentDecoder::end_range(const wire::Edge& edge) {
+  if (const auto found = begun_.extract(edge.id)) {
+    const Begun& begun = found.mapped();
+    return add_range({begun.start_ns, to_ns(edge.ticks)}, process_.strings.intern(begun.name), begun.thread,
+                     RangeKind::process_region);
+  }
+  if (ended_early_.size() == kMostUnended) ended_early_.erase(ended_early_.begin());
+  ended_early_[edge.id] = to_ns(edge.ticks);
+}
+
+void AgentDecoder::add_open(uint32_t thread, RecordType type, uint64_t start, std::string_view name) {
+  open_.push_back({.kind = type == RecordType::open_call ? model::OpenKind::call : model::OpenKind::region,
+                   .name = std::string(name),
+                   .start_ns = to_ns(start),
+                   .thread = thread});
+}
+
+void AgentDecoder::describe_live() {
+  facts_ = live_.header->facts;
+  open_.clear();
+  wire::for_each_open(live_, [&](auto... item) { add_open(item...); });
+  describe(wire::read_clock_pair(facts_.use_counter != 0), wall_time_ns(), wire::own_ticks(live_));
+}
+
+bool AgentDecoder::decode_block(std::string_view payload) {
+  if (payload.size() < sizeof(wire::AgentBlock)) return false;
+  const auto block = as<wire::AgentBlock>(payload);
+  payload.remove_prefix(sizeof block);
+  if (block.facts_bytes > std::min(payload.size(), sizeof facts_) ||
+      block.facts_bytes < offsetof(wire::Facts, devices)) {
+    return false;
+  }
+  last_block_ = block;
+  std::memcpy(&facts_, payload.data(), block.facts_bytes);
+  for (const wire::ClockPair pair : {facts_.attached, block.previous, block.now}) clock_.add(pair);
+  open_.clear();
+  uint32_t thread = 0;
+  decode(thread, payload.substr(block.facts_bytes));
+  return true;
+}
+
+void AgentDecoder::describe_stored() {
+  describe(last_block_.now, last_block_.wall_ns, last_block_.own_ticks);
+}
+
+void AgentDecoder::describe(wire::ClockPair now, int64_t wall_ns, uint64_t own_ticks) {
+  model::ProcessInfo& info = process_.info;
+  clock_.add(now);
+  describe_identity(facts_, info);
+  info.last_seen_ns = clock_.to_ns(now.ticks);
+  info.start_ns = std::clamp<int64_t>(facts_.start_ns, 0, info.last_seen_ns);
+  info.wall_offset_ns = saturating_add(wall_ns, -info.last_seen_ns);
+
+  info.open = open_;
+  for (auto item = begun_.begin();
+       item != begun_.end() && info.open.size() < open_.size() + kMostUnendedListed; ++item) {
+    info.open.push_back(
+        {.name = item->second.name, .start_ns = item->second.start_ns, .thread = item->second.thread});
+  }
+  joiner_.hand_over(process_);
+
+  info.unrecorded.clear();
+  const auto add_unrecorded = [&](int64_t start, int64_t end) {
+    const model::Interval within{std::max(start, info.start_ns), std::min(end, info.last_seen_ns)};
+    if (within.start < within.end) info.unrecorded.push_back(within);
+  };
+  add_unrecorded(0, facts_.window_begin_ns);
+  add_unrecorded(facts_.window_end_ns, INT64_MAX);
+  for (const uint64_t since : facts_.closed_since) {
+    if (since != 0) add_unrecorded(clock_.to_ns(since), INT64_MAX);
+  }
+
+  const double measured_ns = static_cast<double>(own_ticks) * clock_.ns_per_tick();
+  const auto event_ps = static_cast<double>(facts_.event_cost_ps);
+  info.costs.dropped = bounded(static_cast<double>(facts_.dropped)) + discarded_;
+  info.costs.names_lost = bounded(static_cast<double>(facts_.names_lost));
+  info.costs.event_ps = bounded(event_ps);
+  info.costs.launch_ps =
+      bounded(measured_ns * 1000 / static_cast<double>(std::max<int64_t>(joiner_.launch_count(), 1)));
+  info.costs.own_ns = bounded(static_cast<double>(facts_.setup_ns) + measured_ns +
+                              static_cast<double>(host_events_) * event_ps / 1000);
+}
+
+void AgentDecoder::clear_rows() {
+  process_.clear_rows();
+  strings_of_names_.clear();
+}
+
+}  // namespace gpuwhy::recording

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "model/process.h"
+#include "recording/tick_map.h"
+#include "recording/work_joiner.h"
+#include "wire/segment.h"
+
+namespace gpuwhy::recording {
+
+// Turns one agent's records into the model: for the collector as they come, and for the reader of a file
+// that an agent wrote itself. It trusts nothing in them.
+class AgentDecoder {
+ public:
+  AgentDecoder() = default;
+  explicit AgentDecoder(const wire::Segment& live);
+
+  // Records of a live segment. `thread` is kept up to date for the next call.
+  void decode(uint32_t& thread, std::string_view records);
+  // Brings process().info up to date with the live segment.
+  void describe_live();
+
+  // The payload of an agent's own block. False if it is malformed.
+  bool decode_block(std::string_view payload);
+  // Brings process().info up to date with the last block.
+  void describe_stored();
+
+  model::Process& process() { return process_; }
+  size_t row_count() const { return process_.row_count() + joiner_.finished_count(); }
+  void clear_rows();
+
+ private:
+  struct Begun {
+    std::string name;
+    int64_t start_ns;
+    uint32_t thread;
+  };
+
+  void decode_record(uint32_t& thread, wire::Head head, std::string_view record);
+  void define_name(wire::NameId id, std::string_view text);
+  std::string_view text_of(wire::NameId id) const;
+  model::StringId string_of(wire::NameId id);
+  int64_t to_ns(uint64_t ticks);
+  model::Interval to_interval(uint64_t start, uint64_t end);
+  void add_range(model::Interval when, model::StringId name, uint32_t thread, model::RangeKind kind);
+  void begin_range(uint32_t thread, const wire::Edge& edge);
+  void end_range(const wire::Edge& edge);
+  void add_open(uint32_t thread, wire::RecordType type, uint64_t start, std::string_view name);
+  void describe(wire::ClockPair now, int64_t wall_ns, uint64_t own_ticks);
+
+  wire::Segment live_;
+  wire::Facts facts_{};
+  wire::AgentBlock last_block_{};
+  model::Process process_;
+  TickMap clock_;
+  WorkJoiner joiner_;
+  std::string inline_name_;
+  std::unordered_map<wire::NameId, std::string> defined_names_;
+  std::vector<model::StringId> strings_of_names_;  // 1 + the id in process_.strings; 0 if not there yet
+  std::map<uint64_t, Begun> begun_;
+  std::map<uint64_t, int64_t> ended_early_;
+  std::vector<model::OpenItem> open_;
+  int64_t host_events_ = 0;
+  int64_t discarded_ = 0;
+};
+
+}  // namespace gpuwhy::recording

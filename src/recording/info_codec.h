@@ -1,0 +1,15 @@
+// The payloads of `run` and `process` blocks, as protobuf messages. Unknown fields are passed over.
+#pragma once
+
+#include "model/job.h"
+
+namespace gpuwhy::recording {
+
+std::string encode_command(const model::Command& command);
+std::string encode_process_info(const model::ProcessInfo& info);
+
+// Nothing if the payload is malformed.
+std::optional<model::Command> decode_command(std::string_view payload);
+std::optional<model::ProcessInfo> decode_process_info(std::string_view payload);
+
+}  // namespace gpuwhy::recording

@@ -1,0 +1,145 @@
+#include "recording/reader.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "base/units.h"
+#include "model/launcher.h"
+#include "recording/file_index.h"
+
+namespace gpuwhy::recording {
+namespace {
+
+using model::Status;
+
+struct StoredRank {
+  std::optional<model::Command> command;  // if the rank is what a `gpuwhy run` started
+  std::vector<StoredProcess> processes;
+};
+
+// The text tells apart imported files, and the hosts of processes that have no rank.
+using RankKey = std::pair<std::optional<int64_t>, std::string>;
+
+std::optional<int64_t> own_rank(const StoredProcess& process) {
+  if (!process.info) return std::nullopt;
+  if (!process.info->origin.empty()) return process.info->rank;
+  const auto label = model::rank_label(process.info->environment);
+  return label ? std::optional(label->rank) : std::nullopt;
+}
+
+bool has_ranks(const FileIndex& file) {
+  return (file.command && file.command->rank) ||
+         std::any_of(file.processes.begin(), file.processes.end(),
+                     [](const auto& process) { return own_rank(process); });
+}
+
+// A command is a launcher and not a rank if its processes turn out to be other ranks (srun, then torchrun).
+std::optional<int64_t> rank_of_command(const FileIndex& file, bool job_has_ranks) {
+  if (!file.command || file.command->ending.status == Status::imported) return std::nullopt;
+  if (!job_has_ranks) return 0;
+  const bool launches_others = std::any_of(
+      file.processes.begin(), file.processes.end(),
+      [&](const auto& process) { return own_rank(process) && own_rank(process) != file.command->rank; });
+  return launches_others ? std::nullopt : file.command->rank;
+}
+
+std::map<RankKey, StoredRank> group_into_ranks(std::vector<FileIndex>& files) {
+  const bool job_has_ranks = std::any_of(files.begin(), files.end(), has_ranks);
+  std::map<RankKey, StoredRank> ranks;
+  for (FileIndex& file : files) {
+    const std::optional<int64_t> command_rank = rank_of_command(file, job_has_ranks);
+    if (command_rank) {
+      // Of nested commands, the outermost.
+      auto& command = ranks[{command_rank, ""}].command;
+      if (!command || file.command->start_ns < command->start_ns) command = file.command;
+    }
+    for (StoredProcess& process : file.processes) {
+      RankKey key{own_rank(process), process.info ? process.info->origin : ""};
+      if (!key.first && key.second.empty()) key.first = job_has_ranks ? command_rank : 0;
+      if (!key.first && key.second.empty() && process.info) key.second = process.info->host;
+      ranks[key].processes.push_back(std::move(process));
+    }
+  }
+  return ranks;
+}
+
+// Without a command of its own, a rank ends as its first process did; after exec, as that one's successor.
+void describe_from_processes(model::Rank& rank) {
+  const model::ProcessInfo* first = nullptr;
+  for (const model::Process& process : rank.processes) {
+    const model::ProcessInfo& info = process.info;
+    if (info.last_seen_ns == 0 && info.origin.empty()) continue;
+    rank.life = first == nullptr ? model::Interval{info.start_ns, info.last_seen_ns}
+                                 : model::Interval{std::min(rank.life.start, info.start_ns),
+                                                   std::max(rank.life.end, info.last_seen_ns)};
+    if (first == nullptr || info.start_ns < first->start_ns || info.pid == first->pid) first = &info;
+  }
+  rank.ending = first != nullptr ? first->ending : model::Ending{Status::lost};
+  if (first != nullptr) rank.host = first->host;
+}
+
+model::Part load_rank(std::optional<int64_t> number, const StoredRank& stored) {
+  model::Part part;
+  model::Rank& rank = part.ranks.emplace_back();
+  rank.number = number;
+  for (const StoredProcess& process : stored.processes) rank.processes.push_back(load_process(process, part));
+  describe_from_processes(rank);
+  if (stored.command) {
+    rank.host = stored.command->host;
+    rank.ending = stored.command->ending;
+    rank.life = {stored.command->start_ns, std::max(stored.command->last_seen_ns, rank.life.end)};
+  }
+  return part;
+}
+
+// Empty if it can be read as a recording.
+std::string objection_to(const Path& path) {
+  constexpr size_t kHeadBytes = 1 << 20;
+  try {
+    const File file = File::open_to_read(path);
+    if (file.size() == 0)
+      return fmt::format("{} is empty; was the disk full when it was written?", path.string());
+    if (block_at(file, 0) || looks_like_recording(file.read_at(0, kHeadBytes))) return {};
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return fmt::format("{} is not a gpuwhy recording", path.string());
+}
+
+}  // namespace
+
+model::Job open_recording(const std::vector<Path>& files) {
+  model::Job job;
+  std::vector<FileIndex> indexes(files.size());
+  std::vector<std::string> objections(files.size());
+  parallel_for(files.size(), [&](size_t index) {
+    objections[index] = objection_to(files[index]);
+    if (objections[index].empty()) indexes[index] = index_file(files[index]);
+  });
+  std::erase(objections, "");
+  if (objections.size() == files.size())
+    throw Error("{}", files.empty() ? "the recording has no files" : objections[0]);
+  job.warnings = objections;
+
+  for (const FileIndex& file : indexes) {
+    job.warnings.insert(job.warnings.end(), file.warnings.begin(), file.warnings.end());
+    job.events_lost = saturating_add(job.events_lost, file.events_lost);
+    for (const StoredProcess& process : file.processes) {
+      for (const Block& block : process.blocks) job.events_stored += block.header.events;
+    }
+    if (!file.command) continue;
+    job.commands.push_back(*file.command);
+    if (file.command->run_id != job.commands[0].run_id) {
+      throw Error("these files are from different runs, {} and {}; give one run at a time",
+                  job.commands[0].run_id, file.command->run_id);
+    }
+  }
+  for (auto& [key, rank] : group_into_ranks(indexes)) {
+    job.parts.emplace_back(
+        [number = key.first, stored = std::move(rank)] { return load_rank(number, stored); });
+  }
+  return job;
+}
+
+}  // namespace gpuwhy::recording

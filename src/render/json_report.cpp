@@ -1,0 +1,197 @@
+#include "render/json_report.h"
+
+#include "base/text.h"
+#include "render/json_writer.h"
+#include "render/text_report.h"
+
+namespace gpuwhy::render {
+namespace {
+
+using namespace analysis;
+
+constexpr int64_t kSchema = 1;
+
+std::optional<std::string_view> if_known(const std::string& text) {
+  return text.empty() ? std::nullopt : std::optional<std::string_view>(text);
+}
+
+std::optional<int64_t> only_if(bool known, int64_t value) {
+  return known ? std::optional(value) : std::nullopt;
+}
+
+class JsonReport {
+ public:
+  explicit JsonReport(const Report& report) : report_(report) {
+    for (const DeviceSummary& device : report.devices)
+      device_places_.emplace(device.key, device_places_.size());
+  }
+
+  std::string write() {
+    json_.object([&] {
+      json_.member("schema", kSchema);
+      json_.key("run").object([&] { write_run(report_.run); });
+      json_.member("verdict", report_.verdict);
+      json_.objects("findings", report_.findings, [&](const Finding& finding) { write_finding(finding); });
+      json_.objects("ranks", report_.ranks, [&](const RankSummary& rank) { write_rank(rank); });
+      write_work();
+      write_host();
+      json_.objects("devices", report_.devices, [&](const DeviceSummary& device) { write_device(device); });
+      json_.member("roofline", std::vector<int64_t>());
+      json_.key("overhead").object([&] { write_overhead(report_.overhead); });
+      json_.member("warnings", report_.warnings);
+    });
+    return json_.finish();
+  }
+
+ private:
+  void write_ending(const model::Ending& ending) {
+    json_.member("status", name_of(ending.status));
+    json_.member("exit_code", ending.exit_code);
+    json_.member("signal", ending.signal);
+  }
+
+  void write_run(const RunSummary& run) {
+    json_.member("id", if_known(run.id));
+    json_.member("command", if_known(shell_command(run.arguments)));
+    json_.member("arguments", run.arguments);
+    write_ending(run.ending);
+    json_.member("wall_ns", run.wall_ns);
+    json_.member("path", if_known(run.path));
+    json_.member("sources", run.sources_seen);
+  }
+
+  void write_finding(const Finding& finding) {
+    json_.member("id", finding.id);
+    json_.member("severity", name_of(finding.severity));
+    json_.member("title", finding.title);
+    json_.member("evidence", finding.evidence);
+    json_.member("fix", finding.fix);
+    json_.member("cost_ns", finding.cost_ns);
+    json_.member("ranks", finding.ranks);
+  }
+
+  void write_rank(const RankSummary& rank) {
+    json_.member("rank", rank.number);
+    json_.member("host", if_known(rank.host));
+    write_ending(rank.ending);
+    json_.member("wall_ns", rank.wall_ns);
+    json_.member("processes", rank.processes);
+    json_.member("file", if_known(rank.origin));
+    json_.objects("gpus", rank.gpus, [&](const GpuSummary& gpu) { write_gpu(gpu); });
+    json_.objects("open", rank.open, [&](const OpenWork& open) { write_open(open); });
+  }
+
+  void write_gpu(const GpuSummary& gpu) {
+    json_.member("uuid", if_known(gpu.device.uuid));
+    json_.member("device", device_places_.at(gpu.device_key));
+    json_.member("startup_ns", gpu.startup_ns);
+    json_.member("span_ns", gpu.span_ns);
+    json_.member("tail_ns", gpu.tail_ns);
+    json_.member("compute_ns", gpu.compute_ns);
+    json_.member("exposed_comm_ns", gpu.exposed_comm_ns);
+    json_.member("exposed_copy_ns", gpu.exposed_copy_ns);
+    json_.member("idle_ns", gpu.idle_ns);
+    json_.member("unrecorded_ns", gpu.unrecorded_ns);
+    json_.key("idle_by_cause_ns").object([&] {
+      for (size_t cause = 0; cause < kIdleCausesInSpan; ++cause) {
+        json_.member(name_of(static_cast<IdleCause>(cause)), gpu.idle_shares[cause].ns);
+      }
+    });
+  }
+
+  void write_open(const OpenWork& open) {
+    const model::OpenItem& item = open.item;
+    const bool is_work = item.kind == model::OpenKind::work;
+    json_.member("kind", is_work ? "work" : item.kind == model::OpenKind::call ? "call" : "region");
+    json_.member("name", item.name);
+    json_.member("open_ns", open.open_ns);
+    json_.member("pid", open.pid);
+    json_.member("thread", only_if(!is_work, item.thread));
+    json_.member("stream", only_if(is_work, item.stream));
+    json_.member("count", item.count);
+    json_.member("last_enqueued", if_known(item.last_enqueued));
+  }
+
+  // `more(value)` writes the members that follow the name, the calls and the total.
+  template <class Value, class More>
+  void write_table(const char* table, const char* name_key, const Ranked<Value>& rows, More more) {
+    json_.objects(table, rows, [&](const auto& row) {
+      json_.member(name_key, row.first);
+      json_.member("calls", row.second.calls);
+      json_.member("total_ns", row.second.total_ns);
+      more(row.second);
+    });
+  }
+
+  void write_work() {
+    write_table("kernels", "name", report_.kernels, [&](const Stats& stats) {
+      json_.member("mean_ns", stats.total_ns / stats.calls);
+      json_.member("min_ns", stats.min_ns);
+      json_.member("max_ns", stats.max_ns);
+    });
+    write_table("copies", "direction", report_.copies, [&](const Stats& stats) {
+      json_.member("bytes", only_if(stats.unsized < stats.calls, stats.bytes));
+      json_.member("unsized_calls", stats.unsized);
+    });
+  }
+
+  void write_host() {
+    write_table("api", "name", report_.api, [&](const Stats& stats) {
+      json_.member("failed", only_if(!report_.imported(), stats.failed));
+    });
+    write_table("waits", "name", report_.waits, [&](const WaitSummary& wait) {
+      json_.member("unexplained_ns", wait.unexplained_ns);
+      json_.objects("on", wait.on, [&](const auto& charge) {
+        json_.member("name", charge.first);
+        json_.member("ns", charge.second);
+      });
+    });
+    json_.objects("idle", report_.idle, [&](const auto& row) {
+      json_.member("cause", name_of(row.first.cause));
+      json_.member("region", if_known(row.first.region));
+      json_.member("activity", if_known(row.first.activity));
+      json_.member("ns", row.second);
+    });
+    write_table("regions", "name", report_.regions, [&](const Stats& stats) {
+      json_.member("gpu_ns", only_if(!report_.devices.empty(), stats.gpu_ns));
+      json_.member("energy_j", std::nullopt);
+    });
+    json_.objects("marks", report_.marks, [&](const auto& row) {
+      json_.member("name", row.first);
+      json_.member("calls", row.second.calls);
+    });
+  }
+
+  void write_device(const DeviceSummary& summary) {
+    json_.member("vendor", if_known(summary.device.vendor));
+    json_.member("name", if_known(summary.device.name));
+    json_.member("uuid", if_known(summary.device.uuid));
+    json_.member("pci", if_known(summary.device.pci));
+    json_.member("host", if_known(summary.host));
+    json_.member("energy_j", std::nullopt);
+  }
+
+  void write_overhead(const Overhead& overhead) {
+    json_.member("events", overhead.events);
+    json_.member("dropped", overhead.costs.dropped);
+    json_.member("own_ns", overhead.costs.own_ns);
+    json_.key("vendor_ns").object([&] {
+      json_.member("low", std::nullopt);
+      json_.member("high", std::nullopt);
+    });
+    json_.member("collector_cpu_ns", overhead.collector_cpu_ns);
+    json_.member("receipt", overhead_receipt(report_));
+  }
+
+  const Report& report_;
+  JsonWriter json_;
+  std::unordered_map<std::string_view, int64_t> device_places_;
+};
+
+}  // namespace
+
+std::string json_report(const Report& report) {
+  return JsonReport(report).write();
+}
+
+}  // namespace gpuwhy::render

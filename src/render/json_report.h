@@ -1,0 +1,10 @@
+#pragma once
+
+#include "analysis/report.h"
+
+namespace gpuwhy::render {
+
+// Its keys are a promise to users' scripts: add, but never rename or remove. See docs/report.md.
+std::string json_report(const analysis::Report& report);
+
+}  // namespace gpuwhy::render

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpuwhy::render {
+
+// Writes indented JSON, which is valid whatever bytes the strings hold.
+class JsonWriter {
+ public:
+  JsonWriter& key(std::string_view name);
+  void value(std::string_view text);
+  void value(int64_t number);
+  void value(std::nullopt_t);
+  template <class Value>
+  void value(const std::optional<Value>& maybe) {
+    maybe ? value(*maybe) : value(std::nullopt);
+  }
+  template <class Value>
+  void value(const std::vector<Value>& values) {
+    array(values, [&](const Value& item) { value(item); });
+  }
+
+  template <class Value>
+  void member(std::string_view name, const Value& content) {
+    key(name).value(content);
+  }
+
+  template <class WriteMembers>
+  void object(WriteMembers write_members) {
+    open('{');
+    write_members();
+    close('}');
+  }
+
+  template <class Items, class WriteItem>
+  void array(const Items& items, WriteItem write_item) {
+    open('[');
+    for (const auto& item : items) write_item(item);
+    close(']');
+  }
+
+  template <class Items, class WriteMembers>
+  void objects(std::string_view name, const Items& items, WriteMembers write_members) {
+    key(name).array(items, [&](const auto& item) { object([&] { write_members(item); }); });
+  }
+
+  std::string finish() { return std::move(text_ += '\n'); }
+
+ private:
+  void begin_value();
+  void open(char bracket);
+  void close(char bracket);
+  void new_line();
+
+  std::string text_;
+  size_t depth_ = 0;
+  bool first_ = true;
+  bool after_key_ = false;
+};
+
+}  // namespace gpuwhy::render

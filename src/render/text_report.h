@@ -1,0 +1,13 @@
+#pragma once
+
+#include "analysis/report.h"
+#include "render/text_layout.h"
+
+namespace gpuwhy::render {
+
+std::string text_report(const analysis::Report& report, const TextOptions& options);
+
+// What recording cost, what is not known about that, and how to find out.
+std::string overhead_receipt(const analysis::Report& report);
+
+}  // namespace gpuwhy::render

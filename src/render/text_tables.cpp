@@ -1,0 +1,180 @@
+#include "render/text_tables.h"
+
+#include <fmt/core.h>
+
+#include "analysis/short_name.h"
+#include "base/text.h"
+
+namespace gpuwhy::render {
+namespace {
+
+using namespace analysis;
+using Cells = std::vector<std::string>;
+
+std::string time_or_dash(int64_t ns) {
+  return ns == 0 ? "-" : format_duration(ns);
+}
+
+void write_gpus(const Report& report, TextLayout& layout) {
+  std::vector<std::pair<const RankSummary*, const GpuSummary*>> rows;
+  bool any_unrecorded = false;
+  for (const RankSummary& rank : report.ranks) {
+    for (const GpuSummary& gpu : rank.gpus) {
+      rows.emplace_back(&rank, &gpu);
+      any_unrecorded = any_unrecorded || gpu.unrecorded_ns > 0;
+    }
+  }
+  const bool cut = layout.options().rows != 0 && rows.size() > layout.options().rows;
+  if (cut) {
+    std::stable_sort(rows.begin(), rows.end(),
+                     [](const auto& a, const auto& b) { return a.second->idle_ns > b.second->idle_ns; });
+  }
+  Cells headings = {"rank", "start-up", "span", "compute", "comm", "copy", "idle", "tail", "device"};
+  if (any_unrecorded) headings.insert(headings.end() - 1, "not recorded");
+  layout.table({cut ? "GPU time (the idlest first)" : "GPU time", headings, rows.size(),
+                [&](size_t row) {
+                  const auto& [rank, gpu] = rows[row];
+                  Cells cells = {rank->number ? std::to_string(*rank->number) : "?",
+                                 time_or_dash(gpu->startup_ns), format_duration(gpu->span_ns)};
+                  for (const int64_t ns :
+                       {gpu->compute_ns, gpu->exposed_comm_ns, gpu->exposed_copy_ns, gpu->idle_ns}) {
+                    cells.push_back(ns == 0 ? "-" : format_share(ns, gpu->span_ns));
+                  }
+                  cells.push_back(time_or_dash(gpu->tail_ns));
+                  if (any_unrecorded) cells.push_back(time_or_dash(gpu->unrecorded_ns));
+                  return cells;
+                },
+                [&](size_t row, size_t) {
+                  const model::Device& device = rows[row].second->device;
+                  const std::string name = device.name.empty() ? "(unnamed)" : device.name;
+                  return rows[row].first->gpus.size() > 1 ? fmt::format("{}: {}", device.ordinal, name)
+                                                          : name;
+                }});
+}
+
+template <class Figures>
+void write_named(TextLayout& layout, const char* title, Cells headings, const Ranked<Stats>& rows,
+                 Figures figures) {
+  layout.table({title, std::move(headings), rows.size(),
+                [&](size_t row) { return figures(rows[row].second); },
+                [&](size_t row, size_t) { return rows[row].first; }});
+}
+
+Cells times_of(const Stats& stats) {
+  return {format_duration(stats.total_ns), format_count(stats.calls),
+          format_duration(stats.total_ns / stats.calls)};
+}
+
+void write_kernels(const Report& report, TextLayout& layout) {
+  int64_t all_ns = 0;
+  for (const auto& [name, stats] : report.kernels) all_ns = saturating_add(all_ns, stats.total_ns);
+  layout.table(
+      {"Kernels",
+       {"share", "total", "calls", "mean", "max", "name"},
+       report.kernels.size(),
+       [&](size_t row) {
+         const Stats& stats = report.kernels[row].second;
+         Cells cells = times_of(stats);
+         cells.insert(cells.begin(), format_share(stats.total_ns, all_ns));
+         cells.push_back(format_duration(stats.max_ns));
+         return cells;
+       },
+       [&](size_t row, size_t width) { return short_kernel_name(report.kernels[row].first, width); }});
+}
+
+void write_copies(const Report& report, TextLayout& layout) {
+  write_named(layout, "Copies", {"total", "calls", "mean", "bytes", "rate", "direction"}, report.copies,
+              [](const Stats& stats) {
+                Cells cells = times_of(stats);
+                cells.push_back(stats.unsized == stats.calls
+                                    ? "unknown"
+                                    : (stats.unsized > 0 ? ">" : "") + format_bytes(stats.bytes));
+                cells.push_back(stats.unsized == 0 ? format_rate(stats.bytes, stats.total_ns) : "-");
+                return cells;
+              });
+}
+
+void write_waits(const Report& report, TextLayout& layout) {
+  struct Row {
+    const std::string* call;
+    std::string_view on;
+    int64_t ns;
+    int64_t call_ns;
+  };
+  std::vector<Row> rows;
+  for (const auto& [call, wait] : report.waits) {
+    for (const auto& [work, ns] : wait.on) rows.push_back({&call, work, ns, wait.total_ns});
+    if (wait.unexplained_ns > 0)
+      rows.push_back({&call, "(no work running)", wait.unexplained_ns, wait.total_ns});
+  }
+  std::stable_sort(rows.begin(), rows.end(), [](const Row& a, const Row& b) { return a.ns > b.ns; });
+  layout.table({"What blocking calls waited for",
+                {"time", "of call", "call: work"},
+                rows.size(),
+                [&](size_t row) {
+                  return Cells{format_duration(rows[row].ns), format_share(rows[row].ns, rows[row].call_ns)};
+                },
+                [&](size_t row, size_t width) {
+                  const std::string& call = *rows[row].call;
+                  return fmt::format(
+                      "{}: {}", call,
+                      short_kernel_name(rows[row].on, width - std::min(width / 2, call.size() + 2)));
+                }});
+}
+
+void write_idle(const Report& report, TextLayout& layout) {
+  layout.table(
+      {"What the host did while the GPU was idle",
+       {"time", "cause", "region: activity"},
+       report.idle.size(),
+       [&](size_t row) {
+         return Cells{format_duration(report.idle[row].second), name_of(report.idle[row].first.cause)};
+       },
+       [&](size_t row, size_t width) {
+         const IdleKey& key = report.idle[row].first;
+         const std::string activity = key.activity.empty() ? "(untraced code)" : key.activity;
+         return key.region.empty()
+                    ? activity
+                    : fmt::format("{}: {}", shorten_middle(printable(key.region), width / 2), activity);
+       }});
+}
+
+void write_api(const Report& report, TextLayout& layout) {
+  layout.table({"API calls",
+                {"total", "calls", "mean", "name"},
+                report.api.size(),
+                [&](size_t row) { return times_of(report.api[row].second); },
+                [&](size_t row, size_t) {
+                  const auto& [name, stats] = report.api[row];
+                  return stats.failed > 0 ? fmt::format("{} ({} failed)", name, format_count(stats.failed))
+                                          : name;
+                }});
+}
+
+void write_regions(const Report& report, TextLayout& layout) {
+  write_named(layout, "Regions", {"total", "calls", "mean", "GPU time", "name"}, report.regions,
+              [](const Stats& stats) {
+                Cells cells = times_of(stats);
+                cells.push_back(time_or_dash(stats.gpu_ns));
+                return cells;
+              });
+}
+
+}  // namespace
+
+void write_tables(const Report& report, TextLayout& layout) {
+  write_gpus(report, layout);
+  write_kernels(report, layout);
+  if (!layout.options().brief) {
+    write_copies(report, layout);
+    write_waits(report, layout);
+    write_idle(report, layout);
+    write_api(report, layout);
+  }
+  write_regions(report, layout);
+  if (layout.options().brief) return;
+  write_named(layout, "Marks", {"calls", "name"}, report.marks,
+              [](const Stats& stats) { return Cells{format_count(stats.calls)}; });
+}
+
+}  // namespace gpuwhy::render
