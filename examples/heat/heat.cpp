@@ -82,7 +82,8 @@ Options parse_options(int argc, char** argv) {
 // Large enough that a step takes several times as long as its launch.
 int default_size(const Device& device) {
   const double cells_per_unit = device.is_gpu ? 65536 : 131072;
-  return 16 * std::clamp(static_cast<int>(std::lround(std::cbrt(cells_per_unit * device.compute_units) / 16)), 4, 16);
+  return 16 * std::clamp(static_cast<int>(std::lround(std::cbrt(cells_per_unit * device.compute_units) / 16)),
+                         4, 16);
 }
 
 // A half sine wave along each axis keeps its shape and only decays, so the exact result is known.

@@ -25,8 +25,8 @@ Device pick_device() {
       clGetDeviceInfo(id, CL_DEVICE_NAME, sizeof name - 1, name, nullptr);
       clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof platform_name - 1, platform_name, nullptr);
       cl_uint units = 1;
- clGetDeviceInfo(id, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof units, &units, nullptr);
- return {id, type == CL_DEVICE_TYPE_GPU, units, name, platform_name};
+      clGetDeviceInfo(id, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof units, &units, nullptr);
+      return {id, type == CL_DEVICE_TYPE_GPU, units, name, platform_name};
     }
   }
   std::fputs("heat: no OpenCL device; install a GPU's OpenCL driver, or PoCL (pocl-opencl-icd)\n", stderr);

@@ -12,6 +12,9 @@ using model::Work;
 
 // Getting from one launch to the next takes an eager framework up to about this long. More is host work.
 constexpr int64_t kLongestOverheadNs = 200 * kMicrosecond;
+// A wait that goes on this long after the GPU has gone idle is held by something else: cudaFree setting up
+// a context, or another GPU.
+constexpr int64_t kLongestWakeUpNs = 2 * kMillisecond;
 // A smaller blocking copy fetches a result, and costs what a synchronisation costs.
 constexpr int64_t kBulkCopyBytes = 64 * kKiB;
 
@@ -28,6 +31,7 @@ void keep_larger(Largest& largest, const std::string& name, int64_t ns) {
 struct Survey {
   const Call* wait = nullptr;
   int64_t host_ns = 0;  // neither blocked nor compiling
+  int64_t blocked_ns = 0;
   int64_t calls = 0;
 };
 
@@ -75,8 +79,9 @@ class IdleExplainer {
     if (survey.wait != nullptr)
       overhead = is_bulk_copy(previous) || is_bulk_copy(*next.work) ? IdleCause::copy : IdleCause::sync;
     if (setting_up) overhead = IdleCause::setup;
+    const bool held = overhead == IdleCause::sync && survey.blocked_ns > kLongestWakeUpNs;
     const IdleCause own_work =
-        survey.host_ns > kLongestOverheadNs && !setting_up ? IdleCause::host : overhead;
+        (survey.host_ns > kLongestOverheadNs || held) && !setting_up ? IdleCause::host : overhead;
 
     int64_t host_side_ns = 0;
     thread.describe(on_host, [&](HostThread::Doing doing, int64_t ns) {
@@ -85,7 +90,9 @@ class IdleExplainer {
         gpu_.unrecorded_ns += ns;  // it may have waited for work that was not recorded
         return;
       }
-      const IdleCause cause = is_one_off(doing.call) ? IdleCause::setup : blocked ? overhead : own_work;
+      const IdleCause cause = is_one_off(doing.call) ? IdleCause::setup
+                              : blocked && !held     ? overhead
+                                                     : own_work;
       if (cause == own_work) host_side_ns += ns;
       add(cause, doing, ns);
     });
@@ -148,6 +155,7 @@ class IdleExplainer {
       if (call != nullptr) ++survey.calls;
       if (call != nullptr && call->kind == CallKind::wait) {
         if (survey.wait == nullptr) survey.wait = call;
+        survey.blocked_ns += ns;
       } else if (!is_one_off(call)) {
         survey.host_ns += ns;
       }

@@ -20,6 +20,22 @@ bool in_identifier(char c) {
   return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
 }
 
+// The demangler gives up on types newer than itself, such as bfloat16. The name itself comes before any type,
+// as lengths and words: "_ZN2ck6kernelI...".
+std::string leading_names(const std::string& mangled) {
+  std::vector<std::string> words;
+  size_t at = mangled.find_first_not_of("NL", 2);
+  while (at < mangled.size() && std::isdigit(static_cast<unsigned char>(mangled[at])) != 0) {
+    char* end = nullptr;
+    const size_t length = std::min<size_t>(std::strtoul(&mangled[at], &end, 10), mangled.size());
+    at = end - mangled.data();
+    words.push_back(mangled.substr(at, length));
+    at += length;
+  }
+  if (words.empty() || at > mangled.size()) return mangled;
+  return join(words, "::") + (mangled[at] == 'I' ? "<...>" : "");
+}
+
 std::string demangled(std::string name) {
   for (const std::string_view suffix : {" [clone .kd]", " (.kd)", ".kd"}) {
     if (name.ends_with(suffix)) name.resize(name.size() - suffix.size());
@@ -27,7 +43,7 @@ std::string demangled(std::string name) {
   if (!name.starts_with("_Z") || name.size() > kLongestMangled) return name;
   const std::unique_ptr<char, void (*)(void*)> plain(
       abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  return plain ? plain.get() : name;
+  return plain ? plain.get() : leading_names(name);
 }
 
 std::string without_signature(std::string name) {
@@ -68,7 +84,8 @@ std::string without_lambdas(std::string_view name) {
     if ((c == ')' || c == '}') && depth > 0) --depth;
   }
   constexpr std::pair<std::string_view, std::string_view> kLeftOvers[] = {
-      {"::operator", ""}, {" const", ""}, {"::::", "::"}, {"::,", ","}, {"::>", ">"}, {" >", ">"}};
+      {"::operator", ""}, {" const", ""}, {"::::", "::"}, {" ,", ","},
+      {" >", ">"},        {"::,", ","},   {"::>", ">"}};
   for (const auto& [left_over, tidied] : kLeftOvers) {
     for (size_t at = result.find(left_over); at != std::string::npos; at = result.find(left_over, at)) {
       result.replace(at, left_over.size(), tidied);

@@ -62,7 +62,10 @@ void Collector::adopt_new_segments() {
       // From here on the memory goes when both sides have, however they end.
       unlink(path.c_str());
       AttachedProcess& process = processes_.emplace_back(std::move(file), next_number_++);
-      try_to([&] { process.flush(writer_, true); });
+      try_to([&] {
+        process.drain(writer_);
+        process.flush(writer_, true);
+      });
     }
   } catch (const Error&) {
     // Out of descriptors, or the folder was removed. What is left is tried again on the next pass.

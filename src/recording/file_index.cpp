@@ -52,7 +52,8 @@ std::optional<model::ProcessInfo> newest_agent_info(const File& file, const std:
 
 class Indexer {
  public:
-  explicit Indexer(const Path& path) : file_(File::open_to_read(path)), scan_(scan_blocks(file_)) {}
+  Indexer(const Path& path, bool run_is_over)
+      : file_(File::open_to_read(path)), scan_(scan_blocks(file_)), run_is_over_(run_is_over) {}
 
   FileIndex run() {
     for (const Block& block : scan_.blocks) add(block);
@@ -62,10 +63,8 @@ class Indexer {
       if (!process.blocks.empty() && process.blocks[0].header.type == BlockType::agent) {
         process.info = newest_agent_info(file_, process.blocks);
         // An agent writes no closing block: most ways to end give it no chance.
-        closed_ = true;
-        live = process.info && process.info->ending.status == Status::running &&
-               heard_from_lately(*process.info);
-        if (process.info && !live) give_up_on(process.info->ending);
+        closed_ = process.info && process.info->ending.status == Status::exited;
+        live = process.info && !closed_ && !run_is_over_ && heard_from_lately(*process.info);
       }
       if (process.info && !live && !closed_) give_up_on(process.info->ending);
       index_.processes.push_back(std::move(process));
@@ -119,7 +118,7 @@ class Indexer {
           index_.events_lost > 0 ? " (" + count_of(index_.events_lost, "event") + ")" : ""));
     } else if (!closed_ && !live) {
       warnings.push_back(
-          fmt::format("{} has no end: gpuwhy was killed or could not write, or the file was cut short; "
+          fmt::format("{} has no end: its writer was killed or could not write, or the file was cut short; "
                       "what came after its last block is lost",
                       path));
     }
@@ -131,6 +130,7 @@ class Indexer {
 
   File file_;
   Scan scan_;
+  bool run_is_over_;
   FileIndex index_;
   std::map<uint32_t, StoredProcess> processes_;
   bool closed_ = false;
@@ -139,8 +139,8 @@ class Indexer {
 
 }  // namespace
 
-FileIndex index_file(const Path& path) {
-  return Indexer(path).run();
+FileIndex index_file(const Path& path, bool run_is_over) {
+  return Indexer(path, run_is_over).run();
 }
 
 model::Process load_process(const StoredProcess& stored, model::Part& part) {

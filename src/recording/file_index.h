@@ -19,8 +19,9 @@ struct FileIndex {
   int64_t events_lost = 0;
 };
 
-// Settles what the file says is "running": it stays so only if its writer still lives. Throws Error.
-FileIndex index_file(const Path& path);
+// Settles what the file says is "running": it stays so only if its writer still lives. An agent cannot be
+// asked, so it counts as alive if it wrote lately, unless `run_is_over`. Throws Error.
+FileIndex index_file(const Path& path, bool run_is_over);
 
 // Reads a process's events. What is damaged is left out and noted in `part`.
 model::Process load_process(const StoredProcess& stored, model::Part& part);

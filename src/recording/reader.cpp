@@ -93,6 +93,24 @@ model::Part load_rank(std::optional<int64_t> number, const StoredRank& stored) {
   return part;
 }
 
+// An agent's own file may have been written a moment ago and still be dead, as its commands are.
+void settle_agents(const std::vector<Path>& files, std::vector<FileIndex>& indexes) {
+  const auto is_over = [](const FileIndex& file) {
+    return file.command && file.command->ending.status != Status::running;
+  };
+  const auto is_running = [&](const FileIndex& file) { return file.command && !is_over(file); };
+  if (std::none_of(indexes.begin(), indexes.end(), is_over) ||
+      std::any_of(indexes.begin(), indexes.end(), is_running))
+    return;
+  for (size_t index = 0; index < files.size(); ++index) {
+    const std::vector<StoredProcess>& processes = indexes[index].processes;
+    if (!indexes[index].command && processes.size() == 1 && processes[0].info &&
+        processes[0].info->ending.status == Status::running) {
+      indexes[index] = index_file(files[index], true);
+    }
+  }
+}
+
 // Empty if it can be read as a recording.
 std::string objection_to(const Path& path) {
   constexpr size_t kHeadBytes = 1 << 20;
@@ -115,8 +133,9 @@ model::Job open_recording(const std::vector<Path>& files) {
   std::vector<std::string> objections(files.size());
   parallel_for(files.size(), [&](size_t index) {
     objections[index] = objection_to(files[index]);
-    if (objections[index].empty()) indexes[index] = index_file(files[index]);
+    if (objections[index].empty()) indexes[index] = index_file(files[index], false);
   });
+  settle_agents(files, indexes);
   std::erase(objections, "");
   if (objections.size() == files.size())
     throw Error("{}", files.empty() ? "the recording has no files" : objections[0]);

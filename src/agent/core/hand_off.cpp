@@ -31,7 +31,8 @@ void* map_shared(const Descriptor& file, size_t bytes) {
 bool reserve_pages(const Descriptor& file, void* memory, size_t bytes) {
   constexpr uint32_t kFirstChunks = 16;
   const wire::Segment segment = wire::Segment::over(memory, bytes);
-  const uint32_t chunks = populate(memory, 1) ? std::min(kFirstChunks, segment.chunk_count) : segment.chunk_count;
+  const uint32_t chunks =
+      populate(memory, 1) ? std::min(kFirstChunks, segment.chunk_count) : segment.chunk_count;
   const long length = reinterpret_cast<char*>(segment.chunks + chunks) - static_cast<char*>(memory);
   while (syscall(SYS_fallocate, file.get(), 0, 0L, length) != 0) {
     if (errno != EINTR) return false;

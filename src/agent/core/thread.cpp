@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-
 #include <bit>
 
 #include "agent/core/ranges.h"
@@ -17,7 +16,6 @@ namespace {
 
 constexpr uint32_t kNoChunk = UINT32_MAX;
 constexpr uint32_t kChunksPerRing = 16;
-
 
 pthread_key_t exit_key;
 bool have_exit_key = false;
@@ -41,7 +39,8 @@ bool make_usable(uint32_t index) {
   uint64_t& word = process.usable_chunks[index / 64];
   const uint64_t bit = uint64_t{1} << index % 64;
   if ((wire::load(word) & bit) != 0) return true;
-  if (!populate(&process.segment.chunks[index], wire::kChunkBytes) && index >= process.reserved_chunks) return false;
+  if (!populate(&process.segment.chunks[index], wire::kChunkBytes) && index >= process.reserved_chunks)
+    return false;
   wire::set_bits(word, bit);
   return true;
 }

@@ -13,8 +13,12 @@ std::string fix_for_host(const IdleShare& host) {
            "or prepare the data beforehand.";
   }
   if (dominates(host.activity, "alloc") || dominates(host.activity, "Alloc") ||
-      dominates(host.activity, "CreateBuffer")) {
-    return "Allocate once, before the loop, and reuse the memory.";
+      dominates(host.activity, "Free") || dominates(host.activity, "CreateBuffer")) {
+    return "Allocate once, before the loop, and reuse the memory. If this is warm-up, profile later steps.";
+  }
+  if (dominates(host.activity, "Launch")) {
+    return "Launches this slow usually load or compile their kernel on first use. Profile after a few "
+           "warm-up steps, and keep the runtime's kernel cache on.";
   }
   return fmt::format(
       "Speed that host work up, move it to another thread, or enqueue the next GPU work before it so that "
@@ -49,6 +53,8 @@ std::optional<Finding> gpu_idle(const GpuSummary& gpu) {
         "Look for what it waits for: an event from another stream, GPU or rank, a queue that is never "
         "flushed, or "
         "another process that shares the device.";
+    if (gpu.imported)
+      finding.fix += " A trace can also lack kernels that did run, above all those of graphs.";
   } else {
     finding.title = "The GPU sits idle";
     finding.evidence = fmt::format(

@@ -89,7 +89,9 @@ std::string verdict_on(const Report& report) {
   if (worst == nullptr) return verdict_without_work(report);
 
   const bool warned = !report.findings.empty() && report.findings[0].severity != Severity::info;
-  const int64_t measured_ns = warned ? worst->span_ns : worst->steady_ns();
+  int64_t measured_ns = warned ? worst->span_ns : worst->steady_ns();
+  // A cost that is larger than the span lies outside it.
+  if (warned && report.findings[0].cost_ns > measured_ns) measured_ns = worst->life_ns();
   const std::string figure =
       fmt::format("{} computed for {} of {}{}", report.devices.size() > 1 ? "least busy GPU" : "GPU",
                   format_share(worst->compute_ns, measured_ns), format_duration(measured_ns),

@@ -1,4 +1,5 @@
 #include "analysis/rules/rule.h"
+#include "base/text.h"
 
 namespace gpuwhy::analysis {
 
@@ -14,15 +15,17 @@ std::optional<Finding> slow_startup(const GpuSummary& gpu) {
 
   const bool at_end = tail.ns > startup.ns + setup.ns;
   const IdleShare& largest = at_end ? tail : setup.ns > startup.ns ? setup : startup;
+  std::vector<std::string> parts;
+  if (startup.ns > 0) parts.push_back(format_duration(startup.ns) + " came before the first GPU work");
+  if (setup.ns > 0) parts.push_back(format_duration(setup.ns) + " went on compiling and setting up");
+  if (tail.ns > 0) parts.push_back(format_duration(tail.ns) + " came after the last GPU work");
   return Finding{
       .id = "slow-startup",
       .severity = cost_ns >= kLeastWarningNs ? Severity::warning : Severity::info,
       .title = at_end ? "Much of the run comes after the last GPU work"
                       : "Much of the run is start-up, without GPU work",
-      .evidence = fmt::format("Of {}, {} came before the first GPU work, {} went on compiling and setting "
-                              "up, and {} came after the last.{}",
-                              format_duration(gpu.life_ns()), format_duration(startup.ns),
-                              format_duration(setup.ns), format_duration(tail.ns), whereabouts(largest)),
+      .evidence = fmt::format("Of {}, {}.{}", format_duration(gpu.life_ns()), join(parts, ", "),
+                              whereabouts(largest)),
       .fix = at_end ? "Write results while the GPU still works, or move what follows to a job without GPUs."
                     : "In a longer run this counts for less. Otherwise keep compiled kernels in a cache, and "
                       "prepare input in a job without GPUs.",

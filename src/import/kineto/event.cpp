@@ -35,7 +35,7 @@ constexpr CategoryName kCategories[] = {
     {"Memset", Category::fill},
     {"Trace", Category::window},
     {"gpu_user_annotation", Category::other},
-    {"cuda_profiler_range", Category::other},
+    {"cuda_profiler_range", Category::counters},
     {"cuda_event", Category::other},
     {"overhead", Category::other},
 };

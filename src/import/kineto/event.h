@@ -23,7 +23,8 @@ enum class Category : uint8_t {
   operation,
   frame,
   annotation,
-  window
+  window,
+  counters
 };
 
 // The parts of one trace event that we use.

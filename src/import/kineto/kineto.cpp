@@ -26,6 +26,15 @@ size_t guess_last_event_end(std::string_view text) {
   return 0;
 }
 
+// Where a second event begins, known by its first key. 0 if none does.
+size_t find_next_event(std::string_view text) {
+  for (size_t open = text.find('{', 1); open != std::string_view::npos; open = text.find('{', open + 1)) {
+    const size_t key = text.find_first_not_of(kSpace, open + 1);
+    if (key != std::string_view::npos && text.substr(key).starts_with("\"ph\"")) return open;
+  }
+  return 0;
+}
+
 class Reader {
  public:
   explicit Reader(ByteStream& source) : source_(source), json_(source), path_(source.path().string()) {}
@@ -53,6 +62,11 @@ class Reader {
     if (unknown_ > 0) {
       part.warnings.push_back(fmt::format("{}: left out {} of categories that gpuwhy does not know", path_,
                                           count_of(unknown_, "event")));
+    }
+    if (counter_ranges_ > 0) {
+      part.warnings.push_back(
+          fmt::format("{} has {}, which are not read; PyTorch times no kernels while it collects counters",
+                      path_, count_of(counter_ranges_, "counter range")));
     }
     for (auto& [rank, builder] : builders_)
       part.ranks.push_back(builder.finish(header_, rank ? rank : header_.rank, path_));
@@ -132,22 +146,37 @@ class Reader {
 
   // The slow, exact way: for the last event, very large ones, and those near a malformed one.
   bool read_one_event() {
-    const auto text = json_.value();
-    if (!text) return false;
-    std::string array = "[" + valid_utf8(*text) + "]";
+    const std::string_view ahead = json_.window(kBatchBytes).substr(0, kBatchBytes);
+    const std::optional<size_t> length = value_length(ahead);
+    if (length && take_event(ahead.substr(0, *length))) return true;
+    // A stray quote or bracket hides where its event ends, but not where the next begins.
+    size_t skipped = find_next_event(ahead.substr(0, length.value_or(ahead.size())));
+    if (skipped == 0) {
+      const auto text = json_.value();
+      if (!text) return false;
+      if (!length && take_event(*text)) return true;
+      skipped = text->size();
+    }
+    ++malformed_;
+    json_.consume(skipped);
+    return true;
+  }
+
+  bool take_event(std::string_view text) {
+    std::string array = "[" + valid_utf8(text) + "]";
     // Profilers write names as they find them, tabs included.
     for (char& c : array) c = static_cast<unsigned char>(c) < ' ' ? ' ' : c;
     const size_t length = array.size();
     array.append(JsonStream::kPadding, ' ');
-    if (parser_.parse_events({array.data(), length}, take_) == 0) ++malformed_;
-    json_.consume(text->size());
-    return true;
+    const size_t done = parser_.parse_events({array.data(), length}, take_);
+    if (done > 0) json_.consume(text.size());
+    return done > 0;
   }
 
   void add(const Event& event) {
     if (!event.complete || event.category == Category::other) return;
-    if (event.category == Category::unknown) {
-      ++unknown_;
+    if (event.category == Category::unknown || event.category == Category::counters) {
+      ++(event.category == Category::unknown ? unknown_ : counter_ranges_);
       return;
     }
     const int64_t end = saturating_add(event.start_ns.value_or(0), event.duration_ns.value_or(-1));
@@ -177,6 +206,7 @@ class Reader {
   bool saw_events_ = false;
   int64_t malformed_ = 0;
   int64_t unknown_ = 0;
+  int64_t counter_ranges_ = 0;
 };
 
 }  // namespace

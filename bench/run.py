@@ -1,0 +1,197 @@
+"""Runs each benchmark beside its peer or floor, and prints one Markdown table.
+
+usage: run.py [NAME...]    The peer is Nsight Systems: `nsys` on PATH, or named by NSYS.
+"""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kineto_trace import write_trace
+
+BUILD = Path(__file__).resolve().parent.parent / "build"
+GPUWHY = str(BUILD / "bin/gpuwhy")
+RANGE_LOOP = str(BUILD / "bench/range_loop")
+LAUNCH_LOOP = str(BUILD / "bench/launch_loop")
+RUN = [GPUWHY, "run", "-o", "runs", "--"]
+NSYS = os.environ.get("NSYS") or shutil.which("nsys") or ""
+NSYS_RUN = [NSYS, "profile", "-t", "nvtx", "--sample=none", "--cpuctxsw=none", "-f", "true", "-o", "peer"]
+MILLION = 1_000_000
+MIB = 1 << 20
+
+
+@dataclass
+class Row:
+    what: str
+    unit: str
+    ours: float
+    beside: str
+    theirs: float | None
+    target: str
+    met: Callable[[float, float], bool]
+
+    def figure(self, value: float) -> str:
+        return f"{value:,.{0 if value >= 100 else 1 if value >= 1 else 2}f} {self.unit}"
+
+    def __str__(self) -> str:
+        cells = [self.what, self.figure(self.ours), f"{self.beside}: not installed", "", self.target, ""]
+        if self.theirs is not None:
+            ratio = self.ours / self.theirs
+            cells[2] = f"{self.beside}: {self.figure(self.theirs)}"
+            cells[3] = f"1/{1 / ratio:.0f}" if ratio < 0.2 else f"{ratio:.2f}"
+            cells[5] = "yes" if self.met(self.ours, self.theirs) else "NO"
+        return f"| {' | '.join(cells)} |"
+
+
+@dataclass
+class Timed:
+    ms: float
+    output: str
+
+    def result(self, index: int = 0) -> float:
+        return float(self.output.split("result ")[1].split()[index])
+
+
+def timed(command: Sequence[str]) -> Timed:
+    start = time.perf_counter()
+    done = subprocess.run(command, check=True, capture_output=True, text=True)
+    return Timed((time.perf_counter() - start) * 1000, done.stdout)
+
+
+def take_turns(rounds: int, *commands: Sequence[str]) -> list[list[Timed]]:
+    """Alternates between the commands, so that a slow minute hits them all."""
+    return [list(runs) for runs in zip(*[[timed(command) for command in commands] for _ in range(rounds)])]
+
+
+def median_ms(runs: list[Timed]) -> float:
+    return statistics.median(run.ms for run in runs)
+
+
+def median_result(runs: list[Timed], index: int = 0) -> float:
+    return statistics.median(run.result(index) for run in runs)
+
+
+def peak_mib(prefix: Sequence[str], command: Sequence[str]) -> float:
+    timed([*prefix, "/usr/bin/time", "-f", "%M", "-o", "peak", *command])
+    return int(Path("peak").read_text()) / 1024
+
+
+def report_on(path: str | Path) -> Any:
+    return json.loads(timed([GPUWHY, "report", str(path), "--format", "json"]).output)
+
+
+def require_all_recorded(table: str, count: int) -> None:
+    for run in Path("runs").iterdir():
+        data = report_on(run)
+        if (sum(row["calls"] for row in data[table]), data["overhead"]["dropped"]) != (count, 0):
+            sys.exit(f"bench: {run} lacks events, so its figures mean nothing")
+
+
+def ranges() -> Iterator[Row]:
+    loop = [RANGE_LOOP, "nvtx", str(MILLION)]
+    ours, floor = take_turns(15, RUN + loop, [RANGE_LOOP, "floor", str(MILLION)])
+    require_all_recorded("regions", MILLION)
+    size = statistics.median(file.stat().st_size for file in Path("runs").glob("*/*")) / MILLION
+    peer_ns = peer_ms = peer_size = None
+    if NSYS:
+        profile, stats = timed(NSYS_RUN + loop), timed([NSYS, "stats", "-r", "nvtx_sum", "peer.nsys-rep"])
+        peer_ns, peer_ms = profile.result(), profile.ms + stats.ms
+        peer_size = Path("peer.nsys-rep").stat().st_size / MILLION
+    cost = median_result(ours)
+    yield Row("One NVTX range", "ns", cost, "nsys", peer_ns, "1/20", lambda a, b: a <= b / 20)
+    yield Row(
+        "One NVTX range", "ns", cost, "two counter reads", median_result(floor), "2", lambda a, b: a <= 2 * b
+    )
+    yield Row(
+        "A million ranges, to summary",
+        "ms",
+        median_ms(ours),
+        "nsys",
+        peer_ms,
+        "1/50",
+        lambda a, b: a <= b / 50,
+    )
+    yield Row("Disk for one range", "B", size, "nsys", peer_size, "4 B", lambda a, b: a <= 4)
+
+
+def startup() -> Iterator[Row]:
+    (ours,) = take_turns(31, RUN + ["/bin/true"])
+    peer = median_ms(take_turns(3, NSYS_RUN + ["/bin/true"])[0]) if NSYS else None
+    yield Row("Wrapping /bin/true", "ms", median_ms(ours), "nsys", peer, "1/50", lambda a, b: a <= b / 50)
+
+
+def launches() -> Iterator[Row]:
+    for batch, how in (("1000", "in batches"), ("1", "waited for")):
+        ours, floor = take_turns(11, RUN + [LAUNCH_LOOP, "plain", batch], [LAUNCH_LOOP, "profiled", batch])
+        for index, clock in enumerate(("wall", "thread CPU")):
+            cost, least = median_result(ours, index), median_result(floor, index)
+            what = f"OpenCL launch {how}, {clock}"
+            yield Row(what, "ns", cost, "event and profiling", least, "+1,000 ns", lambda a, b: a - b < 1000)
+    require_all_recorded("kernels", 42_000)
+
+
+def memory() -> Iterator[Row]:
+    loop = [RANGE_LOOP, "nvtx", str(200 * MILLION)]
+    ours, floor = peak_mib([GPUWHY, "run", "-q", "--"], loop), peak_mib([], loop)
+    yield Row(
+        "Program's peak, 200 million ranges",
+        "MiB",
+        ours,
+        "untraced",
+        floor,
+        "+32 MiB",
+        lambda a, b: a - b <= 32,
+    )
+
+
+def kineto() -> Iterator[Row]:
+    kernels = write_trace(Path("trace.json"), 1000 * MILLION)
+    if sum(row["calls"] for row in report_on("trace.json")["kernels"]) != kernels:
+        sys.exit("bench: the import lacks kernels")
+    size = Path("trace.json").stat().st_size
+    one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    command = [GPUWHY, "report", "trace.json"]
+    ours, floor = (
+        size / 1000 / median_ms(runs)
+        for runs in take_turns(5, one_core + command, ["wc", "-l", "trace.json"])
+    )
+    yield Row(
+        "Kineto, 1 GB to report, one core", "MB/s", ours, "wc -l", floor, "300 MB/s", lambda a, b: a >= 300
+    )
+    yield Row(
+        "Kineto, 1 GB, peak memory",
+        "MiB",
+        peak_mib([], command),
+        "the file",
+        size / MIB,
+        "1/4",
+        lambda a, b: a < b / 4,
+    )
+
+
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (ranges, startup, launches, memory, kineto)}
+
+
+def main(names: list[str]) -> None:
+    if not BENCHMARKS.keys() >= set(names):
+        sys.exit(f"bench: choose from {', '.join(BENCHMARKS)}")
+    print("| Measure | gpuwhy | Beside | Ratio | Target | Met |\n|---|---|---|---|---|---|")
+    for name in names or BENCHMARKS:
+        with tempfile.TemporaryDirectory(dir=BUILD) as folder:
+            os.chdir(folder)
+            for row in BENCHMARKS[name]():
+                print(row, flush=True)
+            os.chdir(BUILD)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,51 @@
+"""What lands in the user's process loads on any cluster, and the layer check can fail."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from support import AGENT, BUILD, ROOT, shell, succeeded
+
+GUESTS = [AGENT, BUILD / "lib/libgpuwhy.so"]
+
+
+def output_of(*words):
+    return succeeded(shell(*words)).stdout
+
+
+def symbols(library, which):
+    return [line.split()[-1] for line in output_of("nm", "-D", which, library).splitlines()]
+
+
+@pytest.mark.parametrize("library", GUESTS, ids=lambda path: path.name)
+def test_needs_nothing_but_glibc_2_28(library):
+    dynamic = output_of("readelf", "--dynamic", library)
+    needed = {name for name in re.findall(r"NEEDED.*\[(.*)\]", dynamic) if not name.startswith("ld-linux")}
+    assert "libc.so.6" in needed and needed <= {"libc.so.6", "libdl.so.2", "libpthread.so.0"}
+    assert "RPATH" not in dynamic and "RUNPATH" not in dynamic
+    versions = re.findall(r"Name: GLIBC_(\S+)", output_of("readelf", "--version-info", library))
+    assert max(tuple(map(int, version.split("."))) for version in versions) <= (2, 28)
+
+
+def test_the_agent_exports_only_its_hooks():
+    hooks = "InitializeInjectionNvtx2 clGetLayerInfo clInitLayer gpuwhy_agent_api roctxMarkA roctxRangePop"
+    hooks += " roctxRangePushA roctxRangeStartA roctxRangeStop"
+    assert set(symbols(AGENT, "--defined-only")) == set(hooks.split())
+
+
+def test_the_library_exports_only_its_header():
+    declared = re.findall(
+        r"^\w+ (gpuwhy_\w+)\(", (ROOT / "include/gpuwhy/gpuwhy.h").read_text(), re.MULTILINE
+    )
+    assert set(symbols(GUESTS[1], "--defined-only")) == set(declared)
+
+
+def test_the_layer_check():
+    check = (sys.executable, ROOT / "tools/check_layers.py")
+    succeeded(shell(*check))
+    for folder in ("model", "cli"):
+        Path("src", folder).mkdir(parents=True)
+    Path("src/model/up.h").write_text('#include "cli/input.h"\n')
+    result = shell(*check, ".")
+    assert (result.returncode, result.stderr) == (1, "src/model/up.h must not include from cli/\n")

@@ -1,0 +1,145 @@
+"""Recordings that are damaged, old, new or no recordings at all."""
+
+import gzip
+import json
+import os
+import random
+import shutil
+import struct
+from pathlib import Path
+
+import pytest
+from support import FIXTURES, RANGES, calls, gpuwhy, record, report, succeeded, total_calls, warned
+
+HEADER = struct.Struct("<4sBBBBIIIIQQQ")
+
+
+def blocks_of(data):
+    """(start, end, events) of each block, read as docs/recording-format.md says."""
+    offset = 0
+    while offset < len(data):
+        magic, _, _, _, _, stored, _, _, events, *_ = HEADER.unpack_from(data, offset)
+        assert magic == b"\x89GWY"
+        yield offset, offset + HEADER.size + stored, events
+        offset += HEADER.size + stored
+
+
+@pytest.fixture(params=["main", "agent"])
+def recorded(request):
+    """The file with the events, from a collector or from an agent by itself, and its blocks."""
+    prefix = [] if request.param == "main" else ["env", "-u", "GPUWHY_SESSION"]
+    record(*prefix, RANGES, *"repeat:100 sleep:600 distinct:20 sleep:600 repeat:3".split())
+    (path,) = Path().glob(f"gpuwhy-runs/*/{request.param}*.gwy")
+    blocks = list(blocks_of(path.read_bytes()))
+    assert sum(events > 0 for _, _, events in blocks) >= 3
+    return path, blocks
+
+
+def places_in(blocks):
+    chosen = random.Random(1)
+    for start, end, _ in blocks:
+        yield from {
+            start,
+            chosen.randrange(start + 1, start + HEADER.size),
+            chosen.randrange(start, end),
+            end - 1,
+        }
+
+
+def test_a_cut_costs_only_what_follows(recorded):
+    path, blocks = recorded
+    whole = path.read_bytes()
+    for length in set(places_in(blocks)) - {0}:
+        path.write_bytes(whole[:length])
+        data = report()
+        assert total_calls(data["regions"]) == sum(events for _, end, events in blocks if end <= length)
+        assert warned(data, "lost"), length
+
+
+def test_a_flipped_bit_costs_only_its_block(recorded):
+    path, blocks = recorded
+    whole = path.read_bytes()
+    for place in places_in(blocks):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << place % 8]) + whole[place + 1 :])
+        start, end, lost = next(block for block in blocks if block[0] <= place < block[1])
+        data = report()
+        assert total_calls(data["regions"]) == 123 - lost
+        assert "(name lost)" not in calls(data["regions"])
+        assert warned(data, f"damaged at byte {start}")
+        assert (data["run"]["status"], data["run"]["exit_code"]) == ("exited", 0)
+        if end < len(whole):
+            assert data["overhead"]["dropped"] == lost
+
+
+@pytest.mark.parametrize(
+    "name, content, cause",
+    [
+        ("empty", b"", "is empty"),
+        ("empty.gwy", b"", "is empty"),
+        ("notes.txt", b"hello\n", "not in a known format"),
+        ("notes.gwy", b"hello\n" * 100, "not a gpuwhy recording"),
+        ("noise", random.Random(2).randbytes(5000), "not in a known format"),
+        ("config.json", b'{"a": [1]}', "not a PyTorch profiler trace"),
+        (
+            "chrome.json",
+            b'{"traceEvents": [{"ph": "X", "cat": "v8", "ts": 1, "dur": 1}]}',
+            "no PyTorch profiler events",
+        ),
+        ("wide.json", '{"traceEvents": []}'.encode("utf-16"), "UTF-16"),
+        ("packed.gz", gzip.compress(b"hello"), "not in a known format"),
+        ("bundle", b"PK\x03\x04....", "zip archive"),
+    ],
+)
+def test_what_is_no_recording_exits_2_with_the_cause(name, content, cause):
+    Path(name).write_bytes(content)
+    for words in (["report", name], ["export", name, "--to", "gpuwhy", "-o", "out"]):
+        result = gpuwhy(*words)
+        assert (result.returncode, result.stdout) == (2, "")
+        assert name in result.stderr and cause in result.stderr and result.stderr.count("\n") == 1
+    assert list(Path().glob("out/*")) == []
+
+
+@pytest.mark.parametrize(
+    "words, cause",
+    [(["missing"], "No such file"), (["folder"], "holds no recording"), ([], "no recording here")],
+)
+def test_nothing_to_read(words, cause):
+    os.mkdir("folder")
+    result = gpuwhy("report", *words)
+    assert result.returncode == 2 and cause in result.stderr
+
+
+def test_two_runs_are_never_read_as_one():
+    record(RANGES, "range:a")
+    record(RANGES, "range:b")
+    result = gpuwhy("report", *Path("gpuwhy-runs").iterdir())
+    assert result.returncode == 2 and "different runs" in result.stderr
+
+
+def test_a_report_never_overwrites_its_input():
+    shutil.copy(FIXTURES / "kineto/small.json", "trace.json")
+    assert gpuwhy("report", "trace.json", "-o", "./trace.json").returncode == 2
+    assert Path("trace.json").read_bytes() == (FIXTURES / "kineto/small.json").read_bytes()
+    succeeded(gpuwhy("report", "trace.json", "--format", "json", "-o", "out.json"))
+    assert json.loads(Path("out.json").read_text()) == report("trace.json")
+
+
+def test_a_converted_recording_reports_the_same():
+    record(
+        "sh", "-c", f"env -u GPUWHY_SESSION {RANGES} repeat:9; {RANGES} range:b push:open kill", status=137
+    )
+    succeeded(gpuwhy("export", "gpuwhy-runs", "--to", "gpuwhy", "-o", "copy"))
+    before, after = report("gpuwhy-runs"), report("copy")
+    after["run"]["path"] = before["run"]["path"]
+    assert after == before
+
+
+@pytest.mark.parametrize(
+    "run", sorted((FIXTURES / "recordings").glob("*/*/")), ids=lambda run: f"{run.parent.name}-{run.name}"
+)
+def test_recordings_of_every_released_format_still_open(run):
+    expected = json.loads(run.with_suffix(".json").read_text())
+    data = report(run)
+    for table, rows in expected.items():
+        assert [{key: row[key] for key in rows[0]} for row in data[table]] == rows
+    assert data["run"]["status"] == "exited" and data["warnings"] == []

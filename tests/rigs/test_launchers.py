@@ -1,0 +1,85 @@
+"""Real Open MPI and Slurm, each on a private loopback."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from support import BUILD, GPUWHY, HEAT, RANGES, ROOT, calls, in_namespaces, report, shell, succeeded
+
+MPIRUN = (
+    "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader"
+    " --mca oob_tcp_if_include lo --mca mpi_yield_when_idle 1 -n 4"
+).split()
+RUN = [GPUWHY, "run", "-o", "out", "--"]
+LOOPBACK = 'PATH=$PATH:/usr/sbin:/sbin; ip link set lo up; exec "$@"'
+
+# The program of the signal test: it says that it is ready, and then counts for three seconds.
+COUNTER = """
+import os, signal, time
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
+print(os.environ["SLURM_JOB_ID"], flush=True)
+end, count = time.monotonic() + 3, 0
+while time.monotonic() < end:
+    count += signal.sigtimedwait({signal.SIGUSR1}, 0.01) is not None
+print("count", count)
+"""
+
+
+def all_runs():
+    return [report(folder) for folder in sorted(Path("out").iterdir(), key=os.path.getmtime)]
+
+
+def ranks_of(run):
+    return [(rank["rank"], rank["status"], rank["exit_code"]) for rank in run["ranks"]]
+
+
+def with_slurm(script):
+    if os.geteuid() != 0:
+        pytest.skip("the Slurm rig needs root")
+    return succeeded(shell("unshare", "-nu", ROOT / "tests/rigs/with_slurm.sh", "sh", "-ec", script))
+
+
+@pytest.mark.parametrize(
+    "wrapping", [MPIRUN + RUN, RUN + MPIRUN, RUN + MPIRUN + RUN], ids=["inside", "outside", "both"]
+)
+def test_four_mpi_ranks_twice_into_one_folder(wrapping):
+    library = [f"-I{ROOT}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lgpuwhy"]
+    succeeded(shell("mpicc.openmpi", ROOT / "tests/rigs/allreduce.c", "-o", "app", *library))
+    for name in ("first", "second"):
+        result = succeeded(in_namespaces("n", LOOPBACK, *wrapping, "./app", name))
+        assert result.stderr.count("Full report") == 1 and "4 ranks" in result.stderr
+    runs = all_runs()
+    assert [calls(run["regions"]) for run in runs] == [
+        {name: 10, "allreduce": 4} for name in ("first", "second")
+    ]
+    assert [(ranks_of(run), run["warnings"]) for run in runs] == [
+        ([(rank, "exited", 0) for rank in range(4)], [])
+    ] * 2
+
+
+def test_each_mpi_rank_has_its_gpu_work():
+    succeeded(in_namespaces("n", LOOPBACK, *MPIRUN, *RUN, HEAT, "--size", "16", "--steps", "50"))
+    (run,) = all_runs()
+    assert (
+        calls(run["kernels"]) == {"diffuse": 200} and [len(rank["gpus"]) for rank in run["ranks"]] == [1] * 4
+    )
+
+
+def test_srun_on_two_nodes_either_way_round():
+    run = " ".join(map(str, RUN))
+    result = with_slurm(
+        f"srun -N2 -n4 {run} {RANGES} range:inside; {run} srun -N2 -n4 {RANGES} range:outside"
+    )
+    assert result.stderr.count("Full report") == 2
+    runs = all_runs()
+    assert [calls(run["regions"]) for run in runs] == [{"inside": 4}, {"outside": 4}]
+    assert [ranks_of(run) for run in runs] == [[(rank, "exited", 0) for rank in range(4)]] * 2
+    assert runs[0]["run"]["id"] == "slurm-1.0"
+
+
+def test_a_signal_from_scancel_arrives_once():
+    Path("counter.py").write_text(COUNTER)
+    step = f"srun -n1 {GPUWHY} run -q -- {sys.executable} counter.py"
+    result = with_slurm(f'{step} | (read job; scancel --signal=USR1 "$job.0"; cat)')
+    assert result.stdout == "count 1\n"

@@ -1,0 +1,145 @@
+// Each rule has a case where it fires and one where it must not.
+#include <gtest/gtest.h>
+
+#include "base/text.h"
+#include "trace_builder.h"
+
+namespace gpuwhy::testing {
+namespace {
+
+using analysis::Report;
+using Ids = std::vector<std::string>;
+
+Ids ids(const Report& report) {
+  Ids found;
+  for (const analysis::Finding& finding : report.findings) found.push_back(finding.id);
+  return found;
+}
+
+// 200 steps: a kernel, then a gap that `fill(trace, end of the kernel, next launch)` may account for.
+template <class Fill>
+TraceBuilder steps(int64_t kernel_us, int64_t gap_us, Fill fill) {
+  TraceBuilder trace;
+  for (int64_t step = 0, at = 2; step < 200; ++step, at += kernel_us + gap_us) {
+    trace.kernel("k", at - 2, at, at + kernel_us);
+    fill(trace, at + kernel_us, at + kernel_us + gap_us - 2);
+  }
+  return trace;
+}
+
+void nothing(TraceBuilder& /*trace*/, int64_t /*end*/, int64_t /*next*/) {}
+
+void waiting(TraceBuilder& trace, int64_t end, int64_t /*next*/) {
+  trace.wait(end - 20, end + 10);
+}
+
+void loading(TraceBuilder& trace, int64_t end, int64_t next) {
+  trace.range("load", end, next);
+}
+
+auto copying(int64_t bytes) {
+  return [bytes](TraceBuilder& trace, int64_t end, int64_t next) {
+    trace.blocking_copy(bytes, end - 20, end + 1, bytes > 4 ? next - 5 : end + 2);
+  };
+}
+
+void communicating(TraceBuilder& trace, int64_t end, int64_t next) {
+  trace.kernel("ncclDevKernel", end - 50, end, next);
+}
+
+}  // namespace
+
+TEST(Rules, HotKernel) {
+  const Report report = steps(1000, 3, nothing).report();
+  EXPECT_EQ(ids(report), Ids{"hot-kernel"});
+  EXPECT_EQ(report.findings[0].severity, analysis::Severity::info);
+  EXPECT_TRUE(report.verdict.starts_with("Healthy"));
+
+  TraceBuilder even;
+  for (int64_t index = 0; index < 100; ++index)
+    even.kernel(std::to_string(index % 10), 0, 1000 * index, 1000 * index + 999);
+  EXPECT_EQ(ids(even.report()), Ids{});
+}
+
+TEST(Rules, LaunchBound) {
+  const Report report = steps(5, 15, nothing).report();
+  ASSERT_EQ(ids(report), Ids{"launch-bound"});
+  EXPECT_EQ(report.findings[0].cost_ns, kMicrosecond * 199 * 15);
+  EXPECT_EQ(ids(steps(100, 15, nothing).report()), Ids{"hot-kernel"});
+}
+
+TEST(Rules, SyncBound) {
+  const Report report = steps(100, 40, waiting).report();
+  ASSERT_EQ(ids(report), Ids{"sync-bound"});
+  EXPECT_EQ(report.findings[0].cost_ns, kMicrosecond * 199 * 40);
+  EXPECT_EQ(ids(steps(5000, 40, waiting).report()), Ids{"hot-kernel"});
+}
+
+TEST(Rules, CopyBound) {
+  EXPECT_EQ(ids(steps(100, 150, copying(kMiB)).report()), Ids{"copy-bound"});
+  EXPECT_EQ(ids(steps(10'000, 150, copying(kMiB)).report()), Ids{"hot-kernel"});
+}
+
+TEST(Rules, FetchingAScalarIsASynchronisation) {
+  EXPECT_EQ(ids(steps(100, 40, copying(4)).report()), Ids{"sync-bound"});
+}
+
+TEST(Rules, GpuIdle) {
+  const Report report = steps(1000, 500, loading).report();
+  ASSERT_EQ(ids(report), Ids{"gpu-idle"});
+  EXPECT_TRUE(contains(report.findings[0].evidence, "region 'load'"));
+  EXPECT_EQ(ids(steps(20'000, 500, loading).report()), Ids{"hot-kernel"});
+}
+
+TEST(Rules, ExposedComm) {
+  EXPECT_EQ(ids(steps(1000, 500, communicating).report()), Ids{"exposed-comm"});
+  const auto overlapping = [](TraceBuilder& trace, int64_t end, int64_t) {
+    trace.kernel("ncclDevKernel", end - 900, end - 800, end);
+  };
+  EXPECT_EQ(ids(steps(1000, 3, overlapping).report()), Ids{"hot-kernel"});
+}
+
+TEST(Rules, SlowStartup) {
+  const auto after_compiling = [](int64_t compile_us, int64_t kernel_us) {
+    TraceBuilder trace;
+    trace.compile(0, compile_us);
+    trace.kernel("k", compile_us, compile_us + 2, compile_us + kernel_us);
+    return trace.report();
+  };
+  const Report report = after_compiling(30'000'000, 1'000'000);
+  ASSERT_EQ(ids(report), Ids{"slow-startup"});
+  EXPECT_TRUE(contains(report.findings[0].evidence, "in build"));
+  EXPECT_EQ(after_compiling(2'000'000, 1'000'000).findings.at(0).severity, analysis::Severity::info);
+  EXPECT_EQ(ids(after_compiling(30'000'000, 300'000'000)), Ids{"hot-kernel"});
+}
+
+TEST(Rules, WhatWeCausedIsDiscounted) {
+  TraceBuilder some = steps(5, 15, nothing);
+  some.process.info.costs.launch_ps = 5'000'000;
+  EXPECT_EQ(some.report().findings.at(0).cost_ns, kMicrosecond * 199 * 10);
+  TraceBuilder all = steps(5, 15, nothing);
+  all.process.info.costs.launch_ps = 14'000'000;
+  EXPECT_EQ(ids(all.report()), Ids{"hot-kernel"});
+}
+
+TEST(Rules, AJobLosesWhatItsWorstRankLoses) {
+  std::vector<model::Rank> ranks;
+  ranks.push_back(steps(1000, 3, nothing).rank(0));
+  ranks.push_back(steps(1000, 500, loading).rank(1));
+  ranks.push_back(steps(1000, 900, loading).rank(2));
+  const Report report = TraceBuilder::report_on(std::move(ranks));
+  ASSERT_EQ(ids(report), Ids{"gpu-idle"});
+  EXPECT_EQ(report.findings[0].cost_ns, kMicrosecond * 199 * 900);
+  EXPECT_EQ(report.findings[0].ranks, (std::vector<int64_t>{1, 2}));
+}
+
+TEST(Rules, AGpuThatIsHardlyUsedRaisesNoAlarm) {
+  TraceBuilder trace = steps(1000, 3, nothing);
+  trace.device = 1;
+  trace.stream = 2;
+  trace.kernel("side", 10, 12, 20);
+  trace.kernel("side", 190'000, 190'002, 190'010);
+  EXPECT_EQ(ids(trace.report()), Ids{"hot-kernel"});
+}
+
+}  // namespace gpuwhy::testing

@@ -1,0 +1,61 @@
+# shellcheck shell=bash disable=SC2034
+# What ./dev needs, by Debian's names, and how it gets it.
+
+BUILD_PACKAGES=(g++ cmake ninja-build pkg-config libcli11-dev libfmt-dev libsimdjson-dev libzstd-dev libisal-dev
+  libxxhash-dev libprotozero-dev ocl-icd-opencl-dev)
+TEST_PACKAGES=(libgtest-dev librapidcheck-dev python3-pytest python3-pyopencl pocl-opencl-icd procps binutils)
+RIG_PACKAGES=(clpeak clblast-tests openmpi-bin libopenmpi-dev slurmctld slurmd slurm-client munge iproute2)
+LINT_PACKAGES=(clang-format clang-tidy black flake8 mypy shellcheck)
+
+has_apt() {
+  command -v apt-get >/dev/null && command -v dpkg-query >/dev/null
+}
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Packages such as Slurm's start their daemons when installed, unless this policy file says no.
+install_without_services() {
+  local policy=/usr/sbin/policy-rc.d status=0 ours=false
+  if [[ ! -e $policy ]]; then
+    ours=true
+    printf '#!/bin/sh\nexit 101\n' | as_root tee "$policy" >/dev/null
+    as_root chmod +x "$policy"
+  fi
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null || status=$?
+  if $ours; then as_root rm "$policy"; fi
+  return "$status"
+}
+
+need() {
+  if ! has_apt; then
+    echo "dev: this is not Debian or Ubuntu, so install your system's equivalents of: $*" >&2
+    return
+  fi
+  local package missing=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+    echo "dev: going on without these packages, as installing needs root: ${missing[*]}" >&2
+    return
+  fi
+  echo "dev: installing ${missing[*]}" >&2
+  as_root apt-get update -qq || true
+  install_without_services "${missing[@]}"
+}
+
+# For rigs that Debian has no package for. Their tests skip without it.
+need_conda() {
+  local prefix=$1
+  shift
+  [[ -d $prefix/conda-meta ]] && return
+  if ! command -v micromamba >/dev/null; then
+    echo "dev: no micromamba, so no $*" >&2
+    return
+  fi
+  echo "dev: installing $* from conda-forge into $prefix" >&2
+  micromamba create -q -y -p "$PWD/$prefix" --override-channels -c conda-forge --no-deps "$@" >/dev/null
+}
