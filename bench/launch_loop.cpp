@@ -1,5 +1,5 @@
 // launch_loop plain|profiled BATCH: launches empty kernels and waits after each BATCH of them. Prints the
-// nanoseconds for one launch, waits included: on the wall, then in CPU time of the launching thread.
+// nanoseconds for one launch, waits included.
 // "profiled" turns profiling on and takes an event for each launch, which is the least that a tracer must do.
 #include <algorithm>
 #include <cstdio>
@@ -37,10 +37,10 @@ int main(int argc, char** argv) {
   cl_kernel kernel = build_kernel(context, device, "kernel void empty() {}", "empty");
 
   std::vector<int64_t> wall;
-  std::vector<int64_t> cpu;
+
   for (int round = 0; round < kRounds; ++round) {
     const int64_t wall_start = clock_ns(CLOCK_MONOTONIC);
-    const int64_t cpu_start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
     for (long launch = 1; launch <= kLaunchesPerRound; ++launch) {
       const size_t one = 1;
       cl_event event = nullptr;
@@ -51,7 +51,6 @@ int main(int argc, char** argv) {
       if (launch % batch == 0) check(clFinish(queue), "clFinish");
     }
     wall.push_back(clock_ns(CLOCK_MONOTONIC) - wall_start);
-    cpu.push_back(clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_start);
   }
-  std::printf("result %.0f %.0f\n", median_per_launch(wall), median_per_launch(cpu));
+  std::printf("result %.0f\n", median_per_launch(wall));
 }

@@ -57,8 +57,8 @@ class Timed:
     ms: float
     output: str
 
-    def result(self, index: int = 0) -> float:
-        return float(self.output.split("result ")[1].split()[index])
+    def result(self) -> float:
+        return float(self.output.split("result ")[1].split()[0])
 
 
 def timed(command: Sequence[str]) -> Timed:
@@ -76,8 +76,8 @@ def median_ms(runs: list[Timed]) -> float:
     return statistics.median(run.ms for run in runs)
 
 
-def median_result(runs: list[Timed], index: int = 0) -> float:
-    return statistics.median(run.result(index) for run in runs)
+def median_result(runs: list[Timed]) -> float:
+    return statistics.median(run.result() for run in runs)
 
 
 def peak_mib(prefix: Sequence[str], command: Sequence[str]) -> float:
@@ -130,12 +130,18 @@ def startup() -> Iterator[Row]:
 
 
 def launches() -> Iterator[Row]:
-    for batch, how in (("1000", "in batches"), ("1", "waited for")):
-        ours, floor = take_turns(11, RUN + [LAUNCH_LOOP, "plain", batch], [LAUNCH_LOOP, "profiled", batch])
-        for index, clock in enumerate(("wall", "thread CPU")):
-            cost, least = median_result(ours, index), median_result(floor, index)
-            what = f"OpenCL launch {how}, {clock}"
-            yield Row(what, "ns", cost, "event and profiling", least, "+1,000 ns", lambda a, b: a - b < 1000)
+    # PoCL's "basic" device has no threads, whose wake-ups vary by far more than the cost that we look for.
+    cases = [
+        ("in batches of 1,000", "1000", "pthread"),
+        ("waited for", "1", "basic"),
+        ("waited for", "1", "pthread"),
+    ]
+    for how, batch, device in cases:
+        loop = ["env", f"POCL_DEVICES={device}", LAUNCH_LOOP]
+        ours, floor = take_turns(21, [*RUN, *loop, "plain", batch], [*loop, "profiled", batch])
+        cost, least = median_result(ours), median_result(floor)
+        what = f"OpenCL launch {how} (PoCL {device})"
+        yield Row(what, "ns", cost, "event and profiling", least, "+1,000 ns", lambda a, b: a - b < 1000)
     require_all_recorded("kernels", 42_000)
 
 

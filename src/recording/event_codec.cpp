@@ -63,26 +63,28 @@ class BlockEncoder {
     std::vector<Row> rows;
     rows.reserve(std::min(table.size() - cursor, room_));
     for (; cursor < table.size() && room_ > 0 && string_bytes_ < kMostStringBytes; ++cursor, --room_) {
-      rows.push_back(table[cursor]);
-      rows.back().name = local_id(table[cursor].name);
+      rows.emplace_back(table[cursor]).name = local_id(table[cursor].name);
     }
     if (rows.empty()) return;
     protozero::pbf_writer message(block_, field);
     message.add_uint64(kRowCountField, rows.size());
     std::string column(rows.size() * protozero::max_varint_length, '\0');
     for_each_column<Row>([&](uint32_t number, auto member, Base base) {
+      const auto is_base = [&](const Row& row) {
+        return static_cast<uint64_t>(row.*member) == base_value(base, row, 0);
+      };
+      if (std::all_of(rows.begin(), rows.end(), is_base)) return;
       char* end = column.data();
       uint64_t previous = 0;
-      uint64_t any_bits = 0;
+
       for (const Row& row : rows) {
         const auto value = static_cast<uint64_t>(row.*member);
         const uint64_t stored =
             protozero::encode_zigzag64(static_cast<int64_t>(value - base_value(base, row, previous)));
         end += protozero::add_varint_to_buffer(end, stored);
         previous = value;
-        any_bits |= stored;
       }
-      if (any_bits != 0) message.add_bytes(number, column.data(), end - column.data());
+      message.add_bytes(number, column.data(), end - column.data());
     });
   }
 

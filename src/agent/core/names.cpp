@@ -78,8 +78,14 @@ NameRef look_up_name(CachedName& cached, const char* name, const char* domain, N
   const wire::NameId id = find_or_add(name, domain, use);
   if (id == wire::kInlineName) return {id, is_selected(name, domain)};
   wire::Name& stored = *process.segment.name_at(id);
-  cached = {name, domain, stored.text() + stored.prefix_length, id, stored.selected != 0};
-  return {id, cached.selected};
+  // A shorter name may come to stand at this address. Comparing then reads past its end, which is safe only
+  // within its page.
+  constexpr size_t kSmallestPage = 4096;
+  const auto bytes = static_cast<uint16_t>(stored.length - stored.prefix_length + 1);
+  if (reinterpret_cast<uintptr_t>(name) % kSmallestPage + bytes <= kSmallestPage) {
+    cached = {name, domain, stored.text() + stored.prefix_length, id, bytes, stored.selected != 0};
+  }
+  return {id, stored.selected != 0};
 }
 
 size_t spell_name(char* into, size_t room, const char* name, const char* domain) {

@@ -18,13 +18,35 @@ enum class NameUse { range, essential };
 
 NameRef look_up_name(CachedName& cached, const char* name, const char* domain, NameUse use);
 
+template <class Word>
+bool same_word(const char* a, const char* b) {
+  return memcmp(a, b, sizeof(Word)) == 0;
+}
+
+// A call to strcmp would cost as much as all else on the hot path.
+inline bool same_bytes(const char* a, const char* b, size_t count) {
+  if (count < 4) return a[0] == b[0] && a[count / 2] == b[count / 2] && a[count - 1] == b[count - 1];
+  if (count < 8) return same_word<uint32_t>(a, b) && same_word<uint32_t>(a + count - 4, b + count - 4);
+  for (size_t at = 0; at < count - 8; at += 8) {
+    if (!same_word<uint64_t>(a + at, b + at)) return false;
+  }
+  return same_word<uint64_t>(a + count - 8, b + count - 8);
+}
+
+inline CachedName& cache_entry(Thread& thread, const char* name) {
+  return thread
+      .names[reinterpret_cast<uintptr_t>(name) * 0x9E3779B97F4A7C15 >> (64 - Thread::kCachedNameBits)];
+}
+
+inline bool holds(const CachedName& cached, const char* name, const char* domain) {
+  return cached.address == name && cached.domain == domain && same_bytes(name, cached.text, cached.bytes);
+}
+
 // `domain` may be null. Otherwise the name becomes "domain:name".
 inline NameRef intern(Thread& thread, const char* name, const char* domain, NameUse use) {
-  const auto address = reinterpret_cast<uintptr_t>(name);
-  CachedName& cached = thread.names[(address * 0x9E3779B97F4A7C15 >> 40) % Thread::kCachedNames];
-  if (cached.address == name && cached.domain == domain && strcmp(name, cached.text) == 0) [[likely]] {
+  CachedName& cached = cache_entry(thread, name);
+  if (holds(cached, name, domain)) [[likely]]
     return {cached.id, cached.selected};
-  }
   return look_up_name(cached, name, domain, use);
 }
 

@@ -35,7 +35,9 @@ void release_inline_name(Thread& thread, uint16_t offset) {
 void end_frame(Thread& thread, uint32_t level, uint64_t end) {
   wire::Slot& slot = *thread.slot;
   const wire::Frame frame = slot.frames[level];
-  if (frame.start != 0) {
+  if (is_short(frame, end - frame.start)) {
+    write(thread, short_range(frame, end - frame.start));
+  } else if (frame.start != 0) {
     const wire::Span record{Head::of(RecordType::range, frame.name), frame.start, std::max(end, frame.start)};
     write_named(thread, record, slot.text + frame.text_offset, nullptr);
   }
@@ -44,8 +46,6 @@ void end_frame(Thread& thread, uint32_t level, uint64_t end) {
   if (frame.name == wire::kInlineName) release_inline_name(thread, frame.text_offset);
   if (frame.selected != 0) leave_selected();
 }
-
-}  // namespace
 
 void keep_inline_name(Thread& thread, wire::Frame& frame, const char* name, const char* domain) {
   constexpr size_t kShortestUseful = 32;
@@ -59,7 +59,30 @@ void keep_inline_name(Thread& thread, wire::Frame& frame, const char* name, cons
   thread.text_used += spell_name(thread.slot->text + thread.text_used, room, name, domain) + 1;
 }
 
-void pop_unusual_range(Thread& thread, uint8_t stack, uint64_t end) {
+}  // namespace
+
+void push_any_range(Thread& thread, uint8_t stack, const char* name, const char* domain) {
+  wire::Slot& slot = *thread.slot;
+  if (slot.depth >= wire::kMostDepth) {
+    ++thread.too_deep;
+    if (recording()) count_drop();
+    return;
+  }
+  wire::Frame& frame = slot.frames[slot.depth];
+  frame = {.stack = stack};
+  if (recording() || process.selects_regions) {
+    const NameRef interned = intern(thread, name, domain, NameUse::range);
+    frame.name = interned.id;
+    frame.selected = interned.selected;
+    if (interned.selected) enter_selected(thread);
+    if (recording()) frame.start = ticks();
+    if (frame.name == wire::kInlineName) keep_inline_name(thread, frame, name, domain);
+  }
+  wire::store(slot.depth, slot.depth + 1);
+}
+
+void pop_any_range(Thread& thread, uint8_t stack) {
+  const uint64_t end = ticks();
   if (thread.too_deep > 0) {
     --thread.too_deep;
     return;

@@ -9,8 +9,8 @@ namespace gpuwhy::agent {
 // Pushes and pops pair up within one stack.
 enum Stack : uint8_t { kRegionApiStack, kRoctxStack, kNvtxStack, kFirstNvtxDomainStack };
 
-void keep_inline_name(Thread& thread, wire::Frame& frame, const char* name, const char* domain);
-void pop_unusual_range(Thread& thread, uint8_t stack, uint64_t end);
+void push_any_range(Thread& thread, uint8_t stack, const char* name, const char* domain);
+void pop_any_range(Thread& thread, uint8_t stack);
 void end_all_ranges(Thread& thread);
 
 // A range that any thread may end. The id is never 0.
@@ -23,46 +23,41 @@ inline const char* or_empty(const char* name) {
   return name != nullptr ? name : "";
 }
 
+inline bool is_short(const wire::Frame& frame, uint64_t duration) {
+  return frame.name >= wire::kFirstName && frame.start != 0 && duration <= UINT32_MAX;
+}
+
+inline wire::Point short_range(const wire::Frame& frame, uint64_t duration) {
+  return {wire::Head::of(wire::RecordType::short_range, frame.name, duration), frame.start};
+}
+
+// These two handle the common case without making a call, and leave all others to the general functions.
 inline void push_range(Thread& thread, uint8_t stack, const char* name, const char* domain = nullptr) {
   wire::Slot& slot = *thread.slot;
   const uint32_t depth = slot.depth;
-  if (depth >= wire::kMostDepth) [[unlikely]] {
-    ++thread.too_deep;
-    if (recording()) count_drop();
-    return;
+  const CachedName& cached = cache_entry(thread, name);
+  if (depth < wire::kMostDepth && process.use_counter && recording() && name != nullptr &&
+      holds(cached, name, domain) && !cached.selected) [[likely]] {
+    slot.frames[depth] = {wire::read_ticks(true), cached.id, 0, stack, 0};
+    return wire::store(slot.depth, depth + 1);
   }
-  wire::Frame frame{0, wire::kNoName, 0, stack, 0};
-  if (recording() || process.selects_regions) [[likely]] {
-    const NameRef interned = intern(thread, or_empty(name), domain, NameUse::range);
-    frame.name = interned.id;
-    frame.selected = interned.selected;
-    if (interned.selected) [[unlikely]]
-      enter_selected(thread);
-    if (recording()) [[likely]]
-      frame.start = ticks();
-  }
-  slot.frames[depth] = frame;
-  if (frame.name == wire::kInlineName) [[unlikely]]
-    keep_inline_name(thread, slot.frames[depth], or_empty(name), domain);
-  wire::store(slot.depth, depth + 1);
+  push_any_range(thread, stack, or_empty(name), domain);
 }
 
 inline void pop_range(Thread& thread, uint8_t stack) {
-  const uint64_t end = ticks();
   wire::Slot& slot = *thread.slot;
   const uint32_t top = slot.depth - 1;
-  if (top < wire::kMostDepth && thread.too_deep == 0) [[likely]] {
+  if (top < wire::kMostDepth && process.use_counter && thread.too_deep == 0 &&
+      has_room(thread, sizeof(wire::Point))) [[likely]] {
     const wire::Frame& frame = slot.frames[top];
-    const uint64_t duration = end - frame.start;
-    if (frame.stack == stack && frame.selected == 0 && frame.name >= wire::kFirstName && frame.start != 0 &&
-        duration <= UINT32_MAX) [[likely]] {
-      write(thread,
-            wire::Point{wire::Head::of(wire::RecordType::short_range, frame.name, duration), frame.start});
-      wire::store(slot.depth, top);
-      return;
+    const uint64_t duration = wire::read_ticks(true) - frame.start;
+    if (frame.stack == stack && frame.selected == 0 && is_short(frame, duration)) [[likely]] {
+      put(thread, short_range(frame, duration));
+      publish(thread);
+      return wire::store(slot.depth, top);
     }
   }
-  pop_unusual_range(thread, stack, end);
+  pop_any_range(thread, stack);
 }
 
 }  // namespace gpuwhy::agent

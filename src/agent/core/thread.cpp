@@ -62,7 +62,7 @@ Thread* claim_slot() {
     Thread& thread = process.threads[index];
     thread.slot = &slot;
     thread.id = id;
-    if (static_cast<size_t>(thread.limit - thread.cursor) >= sizeof(wire::Head)) announce(thread);
+    if (has_room(thread, sizeof(wire::Head))) announce(thread);
     if (have_exit_key) pthread_setspecific(exit_key, &thread);
     return &thread;
   }

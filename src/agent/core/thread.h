@@ -13,11 +13,12 @@ struct CachedName {
   const char* domain;
   const char* text;  // our copy, since the program may have put another name at that address
   wire::NameId id;
+  uint16_t bytes;  // of the text and its NUL
   bool selected;
 };
 
 struct Thread {
-  static constexpr size_t kCachedNames = 32;
+  static constexpr size_t kCachedNameBits = 5;
 
   char* cursor;
   char* limit;
@@ -28,7 +29,7 @@ struct Thread {
   uint32_t too_deep;  // open ranges that the slot had no room for
   uint32_t text_used;
   uint64_t dropping_since;
-  CachedName names[kCachedNames];
+  CachedName names[1 << kCachedNameBits];
 };
 
 extern __thread Thread* current_thread;
@@ -48,9 +49,13 @@ inline Thread* thread_for(wire::Source source) {
   return join(source);
 }
 
+inline bool has_room(const Thread& thread, size_t bytes) {
+  return static_cast<size_t>(thread.limit - thread.cursor) >= bytes;
+}
+
 // False, with the loss counted, if the reader has fallen behind and no chunk is free.
 inline bool reserve(Thread& thread, size_t bytes) {
-  return static_cast<size_t>(thread.limit - thread.cursor) >= bytes || take_chunk(thread);
+  return has_room(thread, bytes) || take_chunk(thread);
 }
 
 template <class Record>

@@ -106,11 +106,11 @@ void record_launch(const TracedCall& call, const char* name, Queue& queue, const
   call.record(CL_SUCCESS, work.blocking ? wire::CallKind::wait : wire::CallKind::launch, queue.stream,
               launch.correlation);
   // Room first, so that a launch is either recorded and followed to its end, or dropped and counted.
-  const bool has_room = reserve(thread, sizeof launch);
-  if (has_room && add_pending(queue, event, launch.correlation)) {
+  const bool reserved = reserve(thread, sizeof launch);
+  if (reserved && add_pending(queue, event, launch.correlation)) {
     write(thread, launch);
   } else {
-    if (has_room) count_drop();
+    if (reserved) count_drop();
     next.clReleaseEvent(event);
   }
   const uint32_t period = queue.in_order || wire::load(queue.in_flight) < kOutOfOrderBacklog

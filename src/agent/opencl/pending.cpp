@@ -46,39 +46,47 @@ PendingList take_first(PendingList& list) {
   return {index, index};
 }
 
-// False while the command is still to finish.
+// False while the command is still to finish. A runtime gives times only for a complete command, so the
+// state, which costs a lock, is asked for only when it gives none.
 bool record_if_complete(Thread& thread, const Pending& pending) {
-  cl_int state = CL_QUEUED;
-  if (next.clGetEventInfo(pending.event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr) !=
-      CL_SUCCESS) {
-    state = CL_INVALID_EVENT;
-  }
-  if (state > CL_COMPLETE) return false;
   wire::Completion record{.correlation = pending.correlation};
   const auto ask = [&](cl_profiling_info what, uint64_t& ns) {
-    return next.clGetEventProfilingInfo(pending.event, what, sizeof ns, &ns, nullptr) == CL_SUCCESS;
+    return next.clGetEventProfilingInfo(pending.event, what, sizeof ns, &ns, nullptr) == CL_SUCCESS &&
+           ns != 0;
   };
-  wire::Outcome outcome = wire::kFailed;
-  if (state == CL_COMPLETE) {
-    const bool timed = ask(CL_PROFILING_COMMAND_QUEUED, record.queued) &&
-                       ask(CL_PROFILING_COMMAND_START, record.start) &&
-                       ask(CL_PROFILING_COMMAND_END, record.end);
-    outcome = timed ? wire::kTimed : wire::kUntimed;
+  const auto ask_times = [&] {
+    return ask(CL_PROFILING_COMMAND_END, record.end) && ask(CL_PROFILING_COMMAND_START, record.start) &&
+           ask(CL_PROFILING_COMMAND_QUEUED, record.queued);
+  };
+  wire::Outcome outcome = wire::kTimed;
+  if (!ask_times()) {
+    cl_int state = CL_INVALID_EVENT;
+    next.clGetEventInfo(pending.event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr);
+    if (state > CL_COMPLETE) return false;
+    if (state < CL_COMPLETE) outcome = wire::kFailed;
+    if (state == CL_COMPLETE && !ask_times()) outcome = wire::kUntimed;
   }
   record.head = wire::Head::of(wire::RecordType::completion, wire::kNoName, outcome);
   write(thread, record);
-  next.clReleaseEvent(pending.event);
   return true;
 }
 
-void collect_all(Thread& thread) {
-  for (Queue& queue : all_queues()) collect_completions(thread, queue);
+// Just after a wait, the runtime's own thread may still hold the newest event's lock, and the device is idle
+// for as long as we stand behind it. So each event is released one turn late.
+void release_late(Queue& queue, cl_event event) {
+  cl_event older = queue.unreleased;
+  wire::store(queue.unreleased, event);
+  if (older != nullptr) next.clReleaseEvent(older);
+}
+
+void collect_all(Thread& thread, Release release) {
+  for (Queue& queue : all_queues()) collect_completions(thread, queue, release);
 }
 
 void collect_on_timer() {
   const Locked locked(pool.timer_busy);
   if (wire::load(pool.exiting) != 0) return;
-  if (Thread* thread = thread_for(wire::kOpenCl)) collect_all(*thread);
+  if (Thread* thread = thread_for(wire::kOpenCl)) collect_all(*thread, Release::all);
 }
 
 // The runtime may come apart in the exit handlers that follow ours, so we must be out of it by then.
@@ -91,7 +99,7 @@ void collect_at_exit() {
     if (wire::clock_ns(CLOCK_BOOTTIME) > deadline) return;
     sched_yield();
   }
-  collect_after_wait(nullptr);
+  collect_after_wait(nullptr, Release::all);
   wire::store(pool.timer_busy, 0);
 }
 
@@ -107,8 +115,9 @@ bool add_pending(Queue& queue, cl_event event, uint64_t correlation) {
   return true;
 }
 
-void collect_completions(Thread& thread, Queue& queue) {
-  if (wire::load(queue.in_flight) == 0 || !wire::replace(queue.collecting, 0U, 1U)) return;
+void collect_completions(Thread& thread, Queue& queue, Release release) {
+  if (wire::load(queue.in_flight) == 0 && wire::load(queue.unreleased) == nullptr) return;
+  if (!wire::replace(queue.collecting, 0U, 1U)) return;
   {
     const Locked locked(pool.lock);
     append(queue.asked, queue.enqueued);
@@ -119,10 +128,12 @@ void collect_completions(Thread& thread, Queue& queue) {
   uint32_t done_count = 0;
   while (queue.asked.first != 0) {
     const bool complete = record_if_complete(thread, nodes[queue.asked.first]);
+    if (complete) release_late(queue, nodes[queue.asked.first].event);
     append(complete ? done : unfinished, take_first(queue.asked));
     done_count += complete ? 1 : 0;
     if (!complete && queue.in_order) break;
   }
+  if (release == Release::all) release_late(queue, nullptr);
   append(unfinished, queue.asked);
   queue.asked = unfinished;
   if (done_count > 0) {
@@ -134,11 +145,11 @@ void collect_completions(Thread& thread, Queue& queue) {
   wire::store(queue.collecting, 0);
 }
 
-void collect_after_wait(Queue* queue) {
+void collect_after_wait(Queue* queue, Release release) {
   Thread* thread = thread_for(wire::kOpenCl);
   if (thread == nullptr) return;
   const uint64_t start = ticks();
-  queue != nullptr ? collect_completions(*thread, *queue) : collect_all(*thread);
+  queue != nullptr ? collect_completions(*thread, *queue, release) : collect_all(*thread, release);
   wire::store(thread->slot->own_ticks, thread->slot->own_ticks + (ticks() - start));
 }
 

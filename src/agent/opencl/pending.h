@@ -10,10 +10,12 @@ namespace gpuwhy::agent::opencl {
 // Takes over one reference to `event`. False, and the reference stays the caller's, if too many are pending.
 bool add_pending(Queue& queue, cl_event event, uint64_t correlation);
 
-void collect_completions(Thread& thread, Queue& queue);
+enum class Release { all, all_but_newest };
+
+void collect_completions(Thread& thread, Queue& queue, Release release = Release::all_but_newest);
 
 // For all queues if `queue` is null.
-void collect_after_wait(Queue* queue);
+void collect_after_wait(Queue* queue, Release release = Release::all_but_newest);
 
 void start_collecting();
 void forget_pending();

@@ -105,7 +105,7 @@ cl_int retain_queue(cl_command_queue handle) {
 cl_int release_queue(cl_command_queue handle) {
   Queue* queue = find_queue(handle);
   if (queue != nullptr && wire::add(queue->references, -1) == 1) {
-    collect_after_wait(queue);
+    collect_after_wait(queue, Release::all);
     wire::store(queue->handle, nullptr);
   }
   return next.clReleaseCommandQueue(handle);

@@ -26,6 +26,7 @@ struct Queue {
   uint32_t launches;
   PendingList enqueued;
   PendingList asked;
+  cl_event unreleased;
   size_t property_count;  // as the program gave them
   cl_queue_properties properties[kMostProperties];
 };
