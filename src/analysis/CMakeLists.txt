@@ -3,4 +3,5 @@ gpuwhy_component(analysis
           timeline.cpp totals.cpp waits.cpp
           rules/copy_bound.cpp rules/exposed_comm.cpp rules/gpu_idle.cpp rules/hot_kernel.cpp
           rules/launch_bound.cpp rules/rule.cpp rules/rules.cpp rules/slow_startup.cpp rules/sync_bound.cpp
+          rules/uneven_gpus.cpp rules/unfinished_work.cpp rules/verdict.cpp
   USES model)

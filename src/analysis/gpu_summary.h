@@ -35,6 +35,7 @@ struct GpuSummary {
   int64_t idle_ns = 0;
   int64_t tail_ns = 0;
   int64_t unrecorded_ns = 0;
+  int64_t unfinished_ns = 0;  // of the tail, with launched work that was never seen to finish
   std::array<IdleShare, kIdleCausesInSpan + 2> idle_shares;
 
   int64_t kernel_count = 0;

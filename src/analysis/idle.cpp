@@ -12,7 +12,7 @@ using model::Work;
 
 // Getting from one launch to the next takes an eager framework up to about this long. More is host work.
 constexpr int64_t kLongestOverheadNs = 200 * kMicrosecond;
-// A wait that goes on this long after the GPU has gone idle is held by something else: cudaFree setting up
+// A wait that begins with the GPU idle and goes on this long is held by something else: cudaFree setting up
 // a context, or another GPU.
 constexpr int64_t kLongestWakeUpNs = 2 * kMillisecond;
 // A smaller blocking copy fetches a result, and costs what a synchronisation costs.
@@ -30,8 +30,8 @@ void keep_larger(Largest& largest, const std::string& name, int64_t ns) {
 // What the launching thread's calls tell about one gap.
 struct Survey {
   const Call* wait = nullptr;
-  int64_t host_ns = 0;  // neither blocked nor compiling
-  int64_t blocked_ns = 0;
+  int64_t host_ns = 0;     // neither blocked nor setting up
+  int64_t blocked_ns = 0;  // in waits that began with the GPU idle
   int64_t calls = 0;
 };
 
@@ -56,7 +56,8 @@ class IdleExplainer {
     explain(window);
   }
 
-  void explain_gap(Interval gap, const Work& previous, const PlacedWork& next, bool before_first_kernel) {
+  void explain_gap(Interval gap, const Work& previous, const PlacedWork& next, bool before_first_kernel,
+                   bool before_new_kernel) {
     const Call* launch = next.process->launch_of(*next.work);
     const bool after_pause = skip_unrecorded(gap, next, launch);
     if (gap.length() <= 0) return;
@@ -68,10 +69,10 @@ class IdleExplainer {
 
     HostThread& thread = thread_of(next, *launch);
     const Interval on_host{gap.start, std::clamp(launch->end, gap.start, gap.end)};
-    const bool first_use = next.process->is_first_use(*next.work);
+    const bool first_use = next.process->seen_from_start() && next.process->is_first_use(*next.work);
     const auto is_one_off = [&](const Call* call) {
       return call != nullptr &&
-             (call->kind == CallKind::compile ||
+             ((call->kind == CallKind::compile && before_new_kernel) ||
               (call == launch && first_use && call->end - call->start > kLongestOverheadNs));
     };
     const Survey survey = survey_calls(thread, on_host, next, *launch, is_one_off);
@@ -155,7 +156,7 @@ class IdleExplainer {
       if (call != nullptr) ++survey.calls;
       if (call != nullptr && call->kind == CallKind::wait) {
         if (survey.wait == nullptr) survey.wait = call;
-        survey.blocked_ns += ns;
+        if (call->start > window.start) survey.blocked_ns += ns;
       } else if (!is_one_off(call)) {
         survey.host_ns += ns;
       }
@@ -201,9 +202,17 @@ void explain_idle_time(const std::vector<PlacedWork>& work, Interval life, GpuSu
   explainer.explain_outside_span(IdleCause::startup, {life.start, work[0].work->start}, work[0]);
   const PlacedWork* latest = work.data();
   bool before_first_kernel = gpu.kernel_count > 0;
+  auto next_kernel = work.begin();
   for (const PlacedWork& next : work) {
     if (next.work->start > latest->work->end) {
-      explainer.explain_gap({latest->work->end, next.work->start}, *latest->work, next, before_first_kernel);
+      // Compiling is set-up only if a new kernel comes of it.
+      next_kernel = std::find_if(next_kernel, work.end(), [&](const PlacedWork& placed) {
+        return &placed >= &next && placed.work->kind == model::WorkKind::kernel;
+      });
+      const bool before_new_kernel =
+          next_kernel != work.end() && next_kernel->process->is_first_use(*next_kernel->work);
+      explainer.explain_gap({latest->work->end, next.work->start}, *latest->work, next, before_first_kernel,
+                            before_new_kernel);
     }
     if (next.work->end > latest->work->end) latest = &next;
     if (next.work->kind == model::WorkKind::kernel) before_first_kernel = false;

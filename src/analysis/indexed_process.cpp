@@ -31,6 +31,23 @@ std::span<const Row> rows_in(const model::Table<Row>& table, Lane lane, LaneOf l
   return {first, static_cast<size_t>(last - first)};
 }
 
+void add_open_rows(model::Process& process) {
+  for (const model::OpenItem& item : process.info.open) {
+    const int64_t end = std::max(item.start_ns, process.info.last_seen_ns);
+    const auto thread = static_cast<uint32_t>(item.thread);
+    if (item.kind == model::OpenKind::region) {
+      process.ranges.push_back(
+          {item.start_ns, end, process.strings.intern(item.name), thread, RangeKind::region, true});
+    } else if (item.kind == model::OpenKind::call) {
+      process.calls.push_back({.start = item.start_ns,
+                               .end = end,
+                               .name = process.strings.intern(item.name),
+                               .thread = thread,
+                               .open = true});
+    }
+  }
+}
+
 }  // namespace
 
 IndexedProcess::IndexedProcess(model::Process& process) : process_(process) {
@@ -41,6 +58,7 @@ IndexedProcess::IndexedProcess(model::Process& process) : process_(process) {
   unrecorded_ = IntervalSet(std::move(unrecorded));
   seen_from_start_ = process.info.origin.empty();
   if (process.work.empty()) return;
+  add_open_rows(process);
 
   // Names break ties, so that the result does not depend on the order in which rows arrived.
   const auto name = [&](const auto& row) { return std::cref(process.strings[row.name]); };
@@ -98,8 +116,7 @@ model::KernelClass IndexedProcess::class_of(const Work& work) const {
 }
 
 bool IndexedProcess::is_first_use(const Work& work) const {
-  return seen_from_start_ && work.kind == model::WorkKind::kernel &&
-         kernels_[work.name]->first_start == work.start;
+  return work.kind == model::WorkKind::kernel && kernels_[work.name]->first_start == work.start;
 }
 
 std::span<const Call> IndexedProcess::calls_of(uint32_t thread) const {

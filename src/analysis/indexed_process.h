@@ -11,7 +11,8 @@ namespace gpuwhy::analysis {
 constexpr int64_t kClockSlackNs = 5 * kMicrosecond;
 
 // A process whose GPU work is tied to the calls that launched it. If it has work, its rows are sorted in
-// place: work by end, calls by thread and start, ranges by kind, thread and start.
+// place: work by end, calls by thread and start, ranges by kind, thread and start. What was
+// still open is added as rows marked `open`, which explain idle time but count in no total.
 class IndexedProcess {
  public:
   explicit IndexedProcess(model::Process& process);
@@ -22,7 +23,7 @@ class IndexedProcess {
   // Null if the call is not in the trace.
   const model::Call* launch_of(const model::Work& work) const;
   model::KernelClass class_of(const model::Work& work) const;
-  // Whether this is the kernel's first run ever, when runtimes compile or load it.
+  // Whether this is the kernel's first run in the trace. Runtimes compile or load a kernel on its first run.
   bool is_first_use(const model::Work& work) const;
 
   std::span<const model::Call> calls_of(uint32_t thread) const;

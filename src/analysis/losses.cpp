@@ -10,12 +10,16 @@ namespace gpuwhy::analysis {
 namespace {
 
 void warn_of_costs(const model::Costs& costs, bool imported, std::vector<std::string>& warnings) {
-  if (costs.dropped > 0 && !imported) {
-    warnings.push_back(
-        fmt::format("{} dropped, so counts and totals are too low; record less (--trace, --region) or "
-                    "give the agent more room (--memory)",
-                    count_of(costs.dropped, "event was", "events were")));
-  }
+  const auto dropped = [&](int64_t count, const char* why) {
+    if (count <= 0 || imported) return;
+    warnings.push_back(fmt::format("{} dropped, so counts and totals are too low: {}",
+                                   count_of(count, "event was", "events were"), why));
+  };
+  dropped(saturating_add(costs.dropped, -std::max<int64_t>(costs.over_limit, 0)),
+          "there was no room for them; record less (--trace, --region) or give the agent more (--memory)");
+  dropped(costs.over_limit,
+          "they passed a fixed limit (regions 128 deep; 4,096 open ROCTx ranges; 131,072 OpenCL commands in "
+          "flight; 1,024 queues)");
   if (costs.names_lost > 0) {
     warnings.push_back(
         fmt::format("{} listed as \"(name lost)\": there were too many different names; raise --memory",
@@ -72,6 +76,10 @@ std::string format_ranks(const std::vector<int64_t>& ranks) {
 void warn_of_losses(const model::Job& job, Report& report) {
   warn_of_costs(report.overhead.costs, report.imported(), report.warnings);
   warn_of_ranks(job, report);
+  std::set<std::string> told;
+  for (const model::Command& command : job.commands)
+    told.insert(command.warnings.begin(), command.warnings.end());
+  report.warnings.insert(report.warnings.end(), told.begin(), told.end());
 
   int64_t left_running = 0;
   int64_t unfinished = 0;

@@ -67,10 +67,18 @@ void add_process(const model::Process& process, RankSummary& summary) {
 
 }  // namespace
 
+const OpenWork* oldest_open_work(const RankSummary& rank, model::OpenKind kind) {
+  const OpenWork* oldest = nullptr;
+  for (const OpenWork& open : rank.open) {
+    if (open.item.kind == kind && (oldest == nullptr || open.open_ns > oldest->open_ns)) oldest = &open;
+  }
+  return oldest;
+}
+
 void merge_costs(model::Costs& into, const model::Costs& more) {
   using model::Costs;
-  for (const auto sum :
-       {&Costs::dropped, &Costs::names_lost, &Costs::untimed, &Costs::failed, &Costs::own_ns}) {
+  for (const auto sum : {&Costs::dropped, &Costs::over_limit, &Costs::names_lost, &Costs::untimed,
+                         &Costs::failed, &Costs::own_ns}) {
     into.*sum = saturating_add(into.*sum, more.*sum);
   }
   into.event_ps = std::max(into.event_ps, more.event_ps);
@@ -84,7 +92,7 @@ RankSummary summarise_rank(model::Rank& rank, Totals& totals) {
   std::map<std::string, UsedDevice> devices;
   for (model::Process& process : rank.processes) {
     add_process(process, summary);
-    indexed.emplace_back(process);
+    summary.paused = !indexed.emplace_back(process).unrecorded().empty() || summary.paused;
     add_totals(indexed.back(), totals);
     add_waits(indexed.back(), totals);
     place_work(indexed.back(), devices);
@@ -93,6 +101,8 @@ RankSummary summarise_rank(model::Rank& rank, Totals& totals) {
     // A rank whose own times were lost to damage has only its work to go by.
     const Interval life = rank.life.length() > 0 ? rank.life : Interval{INT64_MAX, INT64_MIN};
     GpuSummary& gpu = summary.gpus.emplace_back(summarise_gpu(std::move(used.work), life, totals));
+    if (const OpenWork* open = oldest_open_work(summary, model::OpenKind::work))
+      gpu.unfinished_ns = std::min(gpu.tail_ns, open->open_ns);
     gpu.device = used.device;
     gpu.device_key = key;
     gpu.imported = !summary.origin.empty();

@@ -26,12 +26,16 @@ struct RankSummary {
   int64_t processes = 0;
   int64_t left_running = 0;  // processes that were alive when the recording ended
   bool region_matched = false;
+  bool paused = false;  // recording was off for some time
   int64_t events = 0;
   model::Costs costs;  // summed, but `event_ps` and `launch_ps` are the largest
 };
 
 // Sorts the rank's rows.
 RankSummary summarise_rank(model::Rank& rank, Totals& totals);
+
+// Null if none of that kind is open.
+const OpenWork* oldest_open_work(const RankSummary& rank, model::OpenKind kind);
 
 void merge_costs(model::Costs& into, const model::Costs& more);
 

@@ -71,6 +71,7 @@ void add_work(const model::Process& process, Totals& totals) {
 void add_calls(const model::Process& process, Totals& totals) {
   StatsById calls(process.strings);
   for (const model::Call& call : process.calls) {
+    if (call.open) continue;
     calls[call.name].add(call.end - call.start);
     if (call.status != 0) ++calls[call.name].failed;
   }
@@ -90,16 +91,22 @@ void add_ranges(const IndexedProcess& indexed, Totals& totals) {
   by_process.seal();
   for (auto& [thread, launched] : by_thread) launched.seal();
 
+  std::map<std::pair<const LaunchedTime*, model::StringId>, int64_t> counted;
   StatsById regions(process.strings);
   StatsById marks(process.strings);
   for (const model::Range& range : process.ranges) {
     if (range.kind == RangeKind::mark) marks[range.name].add(0);
-    if (range.kind != RangeKind::region && range.kind != RangeKind::process_region) continue;
+    if (range.open || (range.kind != RangeKind::region && range.kind != RangeKind::process_region)) continue;
     Stats& stats = regions[range.name];
     stats.add(range.end - range.start);
     if (by_thread.empty()) continue;
     const LaunchedTime& launched = range.kind == RangeKind::region ? by_thread[range.thread] : by_process;
-    stats.gpu_ns = saturating_add(stats.gpu_ns, launched.within(range.start, range.end));
+    // A region within another of its name must not count the same work again.
+    int64_t& counted_until = counted.try_emplace({&launched, range.name}, range.start).first->second;
+    if (range.end <= counted_until) continue;
+    stats.gpu_ns =
+        saturating_add(stats.gpu_ns, launched.within(std::max(range.start, counted_until), range.end));
+    counted_until = range.end;
   }
   regions.merge_into(totals.regions);
   marks.merge_into(totals.marks);

@@ -1,7 +1,7 @@
 #include "collect/child.h"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -50,19 +50,25 @@ int Launcher::execute(const std::vector<std::string>& command, const Environment
   return errno;
 }
 
-pid_t Launcher::spawn(const std::vector<std::string>& command, const Environment& environment) const {
-  int report[2] = {-1, -1};
-  const pid_t child = pipe2(report, O_CLOEXEC) == 0 ? fork() : -1;
+void Launcher::spawn(const std::vector<std::string>& command, const Environment& environment,
+                     const std::function<void(pid_t)>& prepare) const {
+  // One way goes the word to start, and the other the reason if that fails.
+  int ends[2] = {-1, -1};
+  const pid_t child = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
   if (child < 0) throw CannotRun(command[0], errno);
+  close(ends[child == 0 ? 0 : 1]);
   int error_number = 0;
   if (child == 0) {
+    recv(ends[1], &error_number, sizeof error_number, 0);
     error_number = execute(command, environment);
-    _exit(write(report[1], &error_number, sizeof error_number) > 0 ? kNotFound : kNotExecutable);
+    send(ends[1], &error_number, sizeof error_number, MSG_NOSIGNAL);
+    _exit(kNotFound);
   }
-  close(report[1]);
-  const bool failed = read(report[0], &error_number, sizeof error_number) > 0;
-  close(report[0]);
-  if (!failed) return child;
+  prepare(child);
+  send(ends[0], &error_number, sizeof error_number, MSG_NOSIGNAL);
+  const bool failed = recv(ends[0], &error_number, sizeof error_number, 0) > 0;
+  close(ends[0]);
+  if (!failed) return;
   waitpid(child, nullptr, 0);
   throw CannotRun(command[0], error_number);
 }

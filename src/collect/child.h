@@ -1,6 +1,7 @@
 #pragma once
 
 #include <csignal>
+#include <functional>
 
 #include "base/error.h"
 #include "base/system.h"
@@ -24,7 +25,9 @@ class Launcher {
   // From here on, signals wait for relay_signals().
   Launcher();
 
-  pid_t spawn(const std::vector<std::string>& command, const Environment& environment) const;
+  // `prepare(child)` is called while the child exists but has not yet become the command.
+  void spawn(const std::vector<std::string>& command, const Environment& environment,
+             const std::function<void(pid_t)>& prepare) const;
 
   // Becomes the command, for when there is nothing to record into.
   [[noreturn]] void replace_self(const std::vector<std::string>& command,

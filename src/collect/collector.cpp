@@ -53,6 +53,20 @@ void Collector::work() {
   }
 }
 
+void Collector::adopt(File file) {
+  try {
+    AttachedProcess& process = processes_.emplace_back(std::move(file), next_number_++);
+    try_to([&] {
+      process.drain(writer_);
+      process.flush(writer_, true);
+    });
+  } catch (const Error& error) {
+    if (!command_.warnings.empty()) return;
+    command_.warnings.push_back(fmt::format("at least one process is not recorded: {}", error.what()));
+    say(command_.warnings.back());
+  }
+}
+
 void Collector::adopt_new_segments() {
   if (session_ == nullptr) return;
   try {
@@ -61,11 +75,7 @@ void Collector::adopt_new_segments() {
       File file = File::open_to_update(path);
       // From here on the memory goes when both sides have, however they end.
       unlink(path.c_str());
-      AttachedProcess& process = processes_.emplace_back(std::move(file), next_number_++);
-      try_to([&] {
-        process.drain(writer_);
-        process.flush(writer_, true);
-      });
+      adopt(std::move(file));
     }
   } catch (const Error&) {
     // Out of descriptors, or the folder was removed. What is left is tried again on the next pass.
@@ -101,6 +111,9 @@ int64_t Collector::pass(bool last) {
 
 void Collector::write_command() {
   command_.collector_cpu_ns = cpu_time_ns();
+  if (session_ != nullptr && wire::load(session_->control().failure_told) != 0 && command_.warnings.empty()) {
+    command_.warnings.emplace_back(kHandOffWarning);
+  }
   try_to([&] { writer_.write_command(command_); });
 }
 

@@ -9,6 +9,10 @@
 
 namespace gpuwhy::collect {
 
+constexpr const char* kHandOffWarning =
+    "a process had no shared memory, so it wrote its own file if it could; if it was killed, or could not "
+    "write, its last events are lost uncounted";
+
 // Drains the agents into one file of the recording. It has a thread of its own, so that a slow file system
 // delays no signal. If a write fails, it says so once and tells the agents to stop.
 class Collector {
@@ -25,6 +29,7 @@ class Collector {
   void work();
   int64_t pass(bool last);  // returns when the next is due
   void adopt_new_segments();
+  void adopt(File file);
   void write_command();
   template <class Write>
   void try_to(Write write);

@@ -84,6 +84,7 @@ class Recorder {
       if (!command.sources.empty()) session_.emplace();
     } catch (const Error& error) {
       session_trouble = error.what();
+      command.warnings.emplace_back(kHandOffWarning);
     }
     try {
       collector_.emplace(std::move(claimed.file), command, session_ ? &*session_ : nullptr);
@@ -101,9 +102,8 @@ class Recorder {
     arrange_agent(options, agent, environment);
   }
 
-  RunResult record(pid_t child, const RunOptions& options) {
+  RunResult record(SignalRelay& relay) {
     let_go_of_input_and_output();
-    SignalRelay relay(child, options);
     collector_->start();
     result_.ending = relay.wait();
     if (!collector_->finish(result_.ending)) result_.speaks_for_job = false;
@@ -136,14 +136,14 @@ RunResult run(const RunOptions& options) {
     say(fmt::format("{}; the program runs unrecorded", error.what()));
     launcher.replace_self(options.command, environment);
   }
-  pid_t child = 0;
+  std::optional<SignalRelay> relay;
   try {
-    child = launcher.spawn(options.command, environment);
+    launcher.spawn(options.command, environment, [&](pid_t child) { relay.emplace(child, options); });
   } catch (const CannotRun&) {
     recorder->discard();
     throw;
   }
-  return recorder->record(child, options);
+  return recorder->record(*relay);
 }
 
 bool await_other_ranks(const RunResult& result) {

@@ -10,7 +10,8 @@ namespace gpuwhy::collect {
 // Waits for the command, and passes on the signals that reached us but not it.
 class SignalRelay {
  public:
-  // Call it before there are threads.
+  // Call it before there are threads, and before the child runs the command: a signal that came between
+  // would have no witness.
   SignalRelay(pid_t child, const RunOptions& options);
 
   model::Ending wait();

@@ -82,12 +82,12 @@ Witness::Witness(const RunOptions& options, bool own_process_group) {
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) return;
   pid_ = fork();
   if (pid_ == 0) {
-    if (own_process_group) setpgid(0, 0);
     take_programs_name(options);
     close(ends[0]);
     close_all_but(ends[1]);
     bear_witness(ends[1]);
   }
+  if (pid_ > 0 && own_process_group) setpgid(pid_, pid_);
   close(ends[1]);
   socket_ = ends[0];
 }

@@ -40,6 +40,7 @@ struct Range {
   StringId name;
   uint32_t thread;
   RangeKind kind;
+  bool open = false;  // see IndexedProcess; never stored
 };
 
 enum class CallKind : uint8_t { other, launch, wait, compile };
@@ -56,6 +57,7 @@ struct Call {
   uint32_t stream;  // that it launched on or waited for; unique in the process
   int16_t status;   // the runtime's code; 0 is success
   CallKind kind;
+  bool open = false;
 };
 
 enum class WorkKind : uint8_t { kernel, copy, fill };

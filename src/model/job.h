@@ -25,6 +25,7 @@ struct Command {
   int64_t collector_birth = 0;
   std::string pid_space;
   int64_t collector_cpu_ns = 0;
+  std::vector<std::string> warnings;
 };
 
 struct Rank {

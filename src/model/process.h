@@ -45,13 +45,14 @@ struct OpenItem {
 };
 
 struct Costs {
-  int64_t dropped = 0;     // for want of room in the agent
+  int64_t dropped = 0;     // by the agent
   int64_t names_lost = 0;  // events that were kept without their name
   int64_t untimed = 0;     // work that the runtime gave no usable times for
   int64_t failed = 0;      // work that the runtime says failed
   int64_t own_ns = 0;      // all that the agent spent in the program's threads
   int64_t event_ps = 0;    // of that, for each range or call
   int64_t launch_ps = 0;   // and more for each launch
+  int64_t over_limit = 0;  // of `dropped`, for a fixed limit and not for want of room
 };
 
 // Cumulative: a later one replaces an earlier one.

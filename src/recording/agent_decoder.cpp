@@ -264,6 +264,7 @@ void AgentDecoder::describe(wire::ClockPair now, int64_t wall_ns, uint64_t own_t
   const double measured_ns = static_cast<double>(own_ticks) * clock_.ns_per_tick();
   const auto event_ps = static_cast<double>(facts_.event_cost_ps);
   info.costs.dropped = bounded(static_cast<double>(facts_.dropped)) + discarded_;
+  info.costs.over_limit = bounded(static_cast<double>(facts_.over_limit)) + discarded_;
   info.costs.names_lost = bounded(static_cast<double>(facts_.names_lost));
   info.costs.event_ps = bounded(event_ps);
   info.costs.launch_ps =

@@ -30,7 +30,8 @@ auto fields(Is<model::OpenItem> auto& o) {
   return std::tie(o.kind, o.name, o.start_ns, o.thread, o.stream, o.count, o.last_enqueued);
 }
 auto fields(Is<model::Costs> auto& c) {
-  return std::tie(c.dropped, c.names_lost, c.untimed, c.failed, c.own_ns, c.event_ps, c.launch_ps);
+  return std::tie(c.dropped, c.names_lost, c.untimed, c.failed, c.own_ns, c.event_ps, c.launch_ps,
+                  c.over_limit);
 }
 auto fields(Is<model::ProcessInfo> auto& p) {
   return std::tie(p.pid, p.host, p.program, p.origin, p.rank, p.environment, p.ending, p.start_ns,
@@ -40,7 +41,7 @@ auto fields(Is<model::ProcessInfo> auto& p) {
 auto fields(Is<model::Command> auto& c) {
   return std::tie(c.run_id, c.arguments, c.host, c.rank, c.world_size, c.ending, c.start_ns, c.last_seen_ns,
                   c.wall_offset_ns, c.sources, c.regions, c.collector_pid, c.collector_birth, c.pid_space,
-                  c.collector_cpu_ns);
+                  c.collector_cpu_ns, c.warnings);
 }
 
 template <class Message, class Visit>

@@ -121,6 +121,7 @@ std::string overhead_receipt(const Report& report) {
            "out.";
   }
   if (costs.event_ps == 0) return text + " No process recorded anything.";
+  if (report.ranks.size() > 1) text += " Summed over all ranks,";
   text += fmt::format(" gpuwhy took {} of the program's threads ({} for each range or call, calibrated here",
                       format_duration(costs.own_ns), format_duration((costs.event_ps + 500) / 1000));
   if (costs.launch_ps > 0)

@@ -30,6 +30,7 @@ struct Facts {
   int64_t window_end_ns;
   uint64_t closed_since[kClosureCount];  // ticks; 0 while open
   uint64_t dropped;
+  uint64_t over_limit;  // of those, the ones that more memory would not have saved
   uint64_t names_lost;
   uint64_t setup_ns;       // spent on making the segment
   uint64_t event_cost_ps;  // of one range or plain call, calibrated in this process
@@ -45,7 +46,7 @@ struct Facts {
   Device devices[kMostDevices];
 };
 
-static_assert(offsetof(Facts, devices) == 1256 && sizeof(Device) == 216);
+static_assert(offsetof(Facts, devices) == 1264 && sizeof(Device) == 216);
 
 // An agent's own block is this, then Facts up to its last device, then records.
 struct AgentBlock {

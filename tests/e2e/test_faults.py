@@ -122,6 +122,7 @@ def test_a_full_dev_shm_costs_no_events(taken):
         in_namespaces("m", script, GPUWHY, "run", "-q", "--", *twice), "No space left"
     )
     assert calls(report()["regions"]) == {"first": 1, "repeated": 600000}
+    assert warned(report(), "had no shared memory")
 
 
 def test_dev_shm_filling_up_midway_is_no_sigbus():

@@ -30,6 +30,7 @@ def test_needs_nothing_but_glibc_2_28(library):
 
 def test_the_agent_exports_only_its_hooks():
     hooks = "InitializeInjectionNvtx2 clGetLayerInfo clInitLayer gpuwhy_agent_api roctxMarkA roctxRangePop"
+    hooks += " clInitLayerWithProperties clDeinitLayer"
     hooks += " roctxRangePushA roctxRangeStartA roctxRangeStop"
     assert set(symbols(AGENT, "--defined-only")) == set(hooks.split())
 

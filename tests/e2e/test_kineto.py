@@ -214,3 +214,12 @@ def test_real_traces(folder, expected):
 
     succeeded(gpuwhy("export", folder, "--to", "gpuwhy", "-o", "out"))
     assert tables(report("out")) == tables(data) and report("out")["warnings"] == data["warnings"]
+
+
+def test_a_time_of_zero_is_unknown_unless_the_trace_begins_there():
+    trace = small()
+    unknown = {"ph": "X", "cat": "kernel", "name": "unknown", "ts": 0, "dur": 0}
+    Path("epoch").write_text(json.dumps({**trace, "traceEvents": [unknown, *trace["traceEvents"]]}))
+    assert tables(report("epoch")) == tables(report(SMALL)) and report("epoch")["overhead"]["dropped"] == 1
+    Path("shifted").write_text(json.dumps([unknown, {**unknown, "ts": 5}]))
+    assert calls(report("shifted")["kernels"]) == {"unknown": 2}

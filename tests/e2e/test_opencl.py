@@ -2,12 +2,16 @@
 
 import os
 import signal
+from pathlib import Path
 
 import pytest
 from support import (
     BUILD,
     HEAT,
     by_name,
+    GPUWHY,
+    in_namespaces,
+    report,
     calls,
     opencl_case,
     open_work,
@@ -19,6 +23,7 @@ from support import (
 )
 
 ON_GPU = bool(os.environ.get("GPUWHY_TEST_GPU"))
+EDGES = BUILD / "tests/bin/opencl_edges"
 PARTS = ("compute_ns", "exposed_comm_ns", "exposed_copy_ns", "idle_ns")
 
 
@@ -138,6 +143,7 @@ def test_a_hang_shows_the_call_and_the_work_it_waits_for():
     call, work = data["ranks"][0]["open"]
     assert (call["kind"], call["name"]) == ("call", "clFinish") and call["open_ns"] > 500_000_000
     assert (work["name"], work["count"], work["last_enqueued"]) == ("add_one", 2, "spin")
+    assert data["findings"][0]["id"] == "unfinished-work" and "clFinish" in data["findings"][0]["evidence"]
     assert warned(data, "2 kernels or copies were not seen to finish")
 
 
@@ -152,7 +158,7 @@ def test_work_that_nobody_waits_for_is_still_collected():
             "nvidia",
             {"vendor": "nvidia", "uuid": "GPU-ab010203-0405-0607-0809-0a0b0c0d0e0f", "pci": "0000:3b:00.0"},
         ),
-        ("amd", {"vendor": "amd", "name": "AMD Instinct MI250X", "uuid": None, "pci": "0000:c1:00.1"}),
+        ("amd", {"vendor": "amd", "name": "AMD Instinct MI250X", "uuid": None, "pci": None}),
     ],
 )
 def test_devices_are_known_by_uuid_and_address(mode, expected):
@@ -164,3 +170,41 @@ def test_devices_are_known_by_uuid_and_address(mode, expected):
 def test_work_without_times_is_counted_and_not_drawn():
     data = record(HEAT, "--size", "8", "--steps", "4", env=as_vendor("untimed"))
     assert data["kernels"] == [] and warned(data, "7 kernels or copies are left out")
+
+
+@pytest.mark.parametrize("domains, expected", [(["0002"], "0002:c1:00.1"), (["0000", "0001"], None)])
+def test_an_amd_address_is_given_only_if_its_domain_is_certain(domains, expected):
+    for domain in domains:
+        Path(f"pci/{domain}:c1:00.1").mkdir(parents=True)
+        Path(f"pci/{domain}:c1:00.1/vendor").write_text("0x1002\n")
+    script = 'mount -t tmpfs none /sys/bus; mkdir /sys/bus/pci; cp -r pci /sys/bus/pci/devices; exec "$@"'
+    command = [GPUWHY, "run", "--", HEAT, "--size", "8", "--steps", "1"]
+    succeeded(in_namespaces("m", script, *command, env=as_vendor("amd")))
+    assert report()["devices"][0]["pci"] == expected
+
+
+def test_every_status_of_a_program_from_binaries_reaches_the_caller():
+    env = {"POCL_DEVICES": "basic basic basic"}
+    expected = succeeded(shell(EDGES, "binaries", env=env)).stdout
+    assert record(EDGES, "binaries", env=env)["stdout"] == expected and not expected.startswith("99")
+
+
+def test_a_program_that_unloads_the_loader():
+    assert total_calls(record(EDGES, "dlclose")["copies"]) == 1
+
+
+@pytest.mark.skipif(ON_GPU, reason="needs a runtime without threads of its own")
+def test_a_program_whose_main_thread_exits_first():
+    assert total_calls(record(EDGES, "pthread-exit", env={"POCL_DEVICES": "basic"})["copies"]) == 1
+
+
+def test_queues_that_come_and_go():
+    data = record(EDGES, "many-queues")
+    assert (total_calls(data["copies"]), data["warnings"]) == (3000, [])
+
+
+@pytest.mark.parametrize(
+    "options, cause", [(["--paused"], "while recording was on"), (["--trace", "regions"], "left out opencl")]
+)
+def test_an_empty_report_says_why(options, cause):
+    assert cause in record(HEAT, "--size", "8", "--steps", "1", options=options)["verdict"]

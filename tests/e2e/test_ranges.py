@@ -99,6 +99,7 @@ def test_more_names_than_the_agent_has_room_for(prefix):
 def test_nesting_beyond_the_limit_is_counted():
     data = record(RANGES, *["push:deep"] * 150, *["pop"] * 150, "range:after")
     assert (calls(data["regions"]), data["overhead"]["dropped"]) == ({"deep": 128, "after": 1}, 22)
+    assert warned(data, "128 deep") and not warned(data, "--memory")
 
 
 def test_a_stalled_collector_costs_events_but_no_memory_or_time(start):
@@ -136,3 +137,23 @@ def test_the_receipt():
         part in " ".join(data["stderr"].split())
         for part in ("50,000 events, 0 dropped", "unknown", "--trace none")
     )
+
+
+def test_a_range_in_a_fork_handler_that_runs_before_ours():
+    data = record(RANGES, "range-at-fork", "range:parent", "children:3")
+    assert calls(data["regions"]) == {"parent": 1, "at fork": 3, "in child": 30}
+
+
+def test_our_thread_does_not_keep_the_program_alive():
+    data = record(*WITHOUT_COLLECTOR, RANGES, "range:a", "pthread-exit")
+    assert (calls(data["regions"]), data["warnings"]) == ({"a": 1}, [])
+
+
+@pytest.mark.parametrize("prefix", [[], WITHOUT_COLLECTOR], ids=["collected", "own-file"])
+def test_a_mark_in_a_librarys_destructor(prefix):
+    source = (
+        'void roctxMarkA(const char*); __attribute__((destructor)) void last(void) { roctxMarkA("late"); }'
+    )
+    succeeded(shell("cc", "-shared", "-fPIC", "-x", "c", "-", "-o", "late.so", input=source))
+    script = f'LD_PRELOAD="$LD_PRELOAD:./late.so" {RANGES} mark:early'
+    assert calls(record(*prefix, "sh", "-c", script)["marks"]) == {"early": 1, "late": 1}

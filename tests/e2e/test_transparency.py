@@ -192,3 +192,14 @@ def test_ctrl_z_stops_the_job_and_fg_resumes_it():
         eventually(lambda: state_of(program) != "T" and state_of(collector) != "T")
         screen.write(b"\n")
         assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 4
+
+
+def test_a_signal_in_the_programs_first_moments_arrives_once(start):
+    script = "trap 'echo got' USR1; echo ready; read line; while [ -z \"$line\" ]; do read line; done"
+    processes = []
+    for _ in range(10):
+        processes.append(start("sh", "-c", script))
+        processes[-1].stdout.readline()
+        os.killpg(processes[-1].pid, signal.SIGUSR1)
+    time.sleep(0.5)
+    assert [process.communicate("end\n")[0] for process in processes] == ["got\n"] * 10

@@ -170,7 +170,7 @@ def hang():
     gate = cl.UserEvent(rig.context)
     rig.add_one(wait_for=[gate])
     rig.spin()
-    threading.Timer(1, os.kill, (os.getpid(), signal.SIGKILL)).start()
+    threading.Timer(1.5, os.kill, (os.getpid(), signal.SIGKILL)).start()
     rig.queue.finish()
 
 

@@ -1,6 +1,7 @@
 // A program that does what its arguments say, one step each, as "verb" or "verb:argument". The end-to-end
 // tests write their scenarios in these steps.
 #include <nvtx3/nvToolsExt.h>
+#include <pthread.h>
 #include <roctx.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -154,6 +155,8 @@ const std::map<std::string, std::function<void(Text)>> kSteps = {
      [](Text) {
        for (int descriptor = 0; descriptor < 1024; ++descriptor) close(descriptor);
      }},
+    {"range-at-fork", [](Text) { pthread_atfork(nullptr, nullptr, [] { repeat(1, "at fork"); }); }},
+    {"pthread-exit", [](Text) { pthread_exit(nullptr); }},
     {"exec", [](Text) { execvp(rest[0], rest); }},
     {"kill", [](Text) { raise(SIGKILL); }},
     {"exit", [](Text status) { std::exit(std::stoi(status)); }},

@@ -64,6 +64,7 @@ TEST(Regions, OwnWhatWasLaunchedInThemWheneverItRan) {
   trace.range("step", 0, 100, RangeKind::process_region);
   trace.range("outer", 0, 50);
   trace.range("inner", 10, 20);
+  trace.range("inner", 11, 19);
   trace.kernel("a", 12, 500, 600);
   trace.kernel("b", 30, 600, 630);
   trace.thread = 2;
@@ -83,7 +84,7 @@ TEST(Idle, EachGapGetsItsCause) {
   trace.kernel("k", 1298, 1300, 1400);
   trace.kernel("k", 1310, 2400, 2500);  // enqueued, yet not started
   trace.compile(2500, 7500);
-  trace.kernel("k", 7500, 7502, 7600);
+  trace.kernel("new", 7500, 7502, 7600);
   trace.unlinked_kernel("k", 8000, 8100);
   const Report report = trace.report();
   EXPECT_EQ(idle_us(report, IdleCause::launch), 15 + 2);
@@ -98,7 +99,7 @@ TEST(Idle, EachGapGetsItsCause) {
 TEST(Idle, ALongWaitOnAnIdleGpuIsNoWakeUp) {
   TraceBuilder trace;
   trace.kernel("k", 0, 5, 100);
-  trace.wait(100, 50'000);
+  trace.wait(101, 50'000);
   trace.kernel("k", 50'000, 50'002, 50'100);
   EXPECT_EQ(idle_us(trace.report(), IdleCause::host), 49'902);
 }

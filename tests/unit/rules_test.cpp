@@ -142,4 +142,42 @@ TEST(Rules, AGpuThatIsHardlyUsedRaisesNoAlarm) {
   EXPECT_EQ(ids(trace.report()), Ids{"hot-kernel"});
 }
 
+TEST(Rules, UnevenGpus) {
+  const auto with_second_gpu = [](int64_t busy_us) {
+    TraceBuilder trace = steps(1000, 3, nothing);
+    trace.device = 1;
+    trace.kernel("k", 10, 12, 12 + busy_us);
+    return trace.report();
+  };
+  const Report report = with_second_gpu(20'000);
+  ASSERT_EQ(ids(report), Ids{"uneven-gpus"});
+  EXPECT_EQ(report.findings[0].cost_ns, 90 * kMillisecond);
+  EXPECT_EQ(ids(with_second_gpu(180'000)), Ids{"hot-kernel"});
+}
+
+TEST(Rules, UnfinishedWork) {
+  const auto ended_after = [](int64_t silence_ns) {
+    model::Rank rank = steps(1000, 3, nothing).rank();
+    model::ProcessInfo& info = rank.processes[0].info;
+    info.open = {{.kind = model::OpenKind::work, .name = "stuck"}, {.name = "solve", .thread = 1}};
+    info.last_seen_ns = rank.life.end += silence_ns;
+    std::vector<model::Rank> ranks;
+    ranks.push_back(std::move(rank));
+    return TraceBuilder::report_on(std::move(ranks));
+  };
+  const Report report = ended_after(60 * kSecond);
+  ASSERT_EQ(ids(report), Ids{"unfinished-work"});
+  EXPECT_EQ(report.findings[0].cost_ns, 60 * kSecond);
+  EXPECT_EQ(report.idle[0].first.region, "solve");
+  EXPECT_TRUE(report.regions.empty());
+  EXPECT_EQ(ids(ended_after(kMillisecond)), Ids{"hot-kernel"});
+}
+
+TEST(Rules, BuildingAtEveryStepIsNoSetUp) {
+  const auto building = [](TraceBuilder& trace, int64_t end, int64_t next) { trace.compile(end, next); };
+  const Report report = steps(1000, 9000, building).report();
+  ASSERT_EQ(ids(report), Ids{"gpu-idle"});
+  EXPECT_TRUE(contains(report.findings[0].evidence, "in build"));
+}
+
 }  // namespace gpuwhy::testing

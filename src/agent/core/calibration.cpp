@@ -5,6 +5,10 @@
 namespace gpuwhy::agent {
 namespace {
 
+// No program uses this name, which matters because it is stored before --region applies.
+constexpr const char* kName =
+    "\x01"
+    "calibration";
 constexpr int kRounds = 5;
 constexpr int kRangesPerRound = 128;
 
@@ -30,7 +34,7 @@ uint64_t calibrate_event_cost_ps() {
     thread.cursor = thread.chunk->records;
     const int64_t start = wire::clock_ns(CLOCK_BOOTTIME);
     for (int i = 0; i < kRangesPerRound; ++i) {
-      push(thread, "calibration");
+      push(thread, kName);
       pop(thread);
     }
     ns = wire::clock_ns(CLOCK_BOOTTIME) - start;

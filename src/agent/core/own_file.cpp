@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include <cstdlib>
 #include <new>
 
 #include "agent/core/names.h"
@@ -44,7 +45,7 @@ class OwnFile {
     const size_t open_work_at = used_;
     add_open_work();
     const uint64_t open_work = wire::checksum(records_ + open_work_at, used_ - open_work_at);
-    const bool heartbeat = wire::clock_ns(CLOCK_BOOTTIME) - previous_.ns >= kHeartbeatNs;
+    const bool heartbeat = written_ == 0 || wire::clock_ns(CLOCK_BOOTTIME) - previous_.ns >= kHeartbeatNs;
     if (last || heartbeat || open_work_at > 0 || open_work != open_work_) append_block();
     open_work_ = open_work;
     start_block();
@@ -180,9 +181,14 @@ class OwnFile {
 
 OwnFile* own_file = nullptr;
 
-// Later than every exit handler, which may still end ranges.
+// A handler that is added this late runs after all others, and after every library's destructors.
 __attribute__((destructor)) void flush_at_exit() {
-  if (own_file != nullptr) own_file->flush(true);
+  if (own_file == nullptr) return;
+  on_exit(
+      [](int, void*) {
+        if (is_attached()) own_file->flush(true);
+      },
+      nullptr);
 }
 
 }  // namespace
@@ -193,6 +199,8 @@ bool start_own_file() {
   madvise(memory, sizeof(OwnFile), MADV_DONTFORK);
   own_file = new (memory) OwnFile;
   process.doorbell = &timer_doorbell();
+  // At once, so that a process that is killed early is at least known to have been lost.
+  own_file->flush(false);
   return run_on_timer(kWriteOwnFile, [] { own_file->flush(false); });
 }
 

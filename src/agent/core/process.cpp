@@ -89,7 +89,7 @@ void set_up_gate(wire::Header& header) {
   if (process.selects_regions) start_closed(wire::kOutsideRegion);
 }
 
-// The child has none of the parent's mappings (MADV_DONTFORK) or threads, and attaches afresh if it ever
+// The child has neither the parent's segment nor its threads, and attaches afresh if it ever
 // records anything.
 void forget_parent() {
   if (process.after_fork != nullptr) process.after_fork();
@@ -101,8 +101,13 @@ void forget_parent() {
   forget_own_file();
 }
 
+void after_fork() {
+  // Another handler may have made a traced call already, and so attached this child.
+  if (state != kAttached || !process.wiped_on_fork || *process.canary == 0) forget_parent();
+}
+
 void note_exit(int status, void* /*unused*/) {
-  if (wire::load(state) != kAttached) return;
+  if (!is_attached()) return;
   process.facts().exit_code = status & 0xFF;
   wire::store(process.facts().exited, 1);
 }
@@ -113,10 +118,22 @@ void* map_for_this_process(size_t bytes) {
   return memory;
 }
 
+// A child reads these as zeros, which sends its hooks to the slow path even before our fork handler has run.
+bool map_threads() {
+  constexpr int kWipeOnFork = 18;  // MADV_WIPEONFORK
+  const size_t bytes = process.segment.slot_count * sizeof(Thread) + sizeof(uint32_t);
+  process.threads = static_cast<Thread*>(map_private(bytes));
+  if (process.threads == nullptr) return false;
+  process.wiped_on_fork = madvise(process.threads, bytes, kWipeOnFork) == 0;
+  process.canary = reinterpret_cast<uint32_t*>(process.threads + process.segment.slot_count);
+  *process.canary = 1;
+  return true;
+}
+
 bool start() {
   if (!handlers_installed) {
     handlers_installed = true;
-    pthread_atfork(nullptr, nullptr, forget_parent);
+    pthread_atfork(nullptr, nullptr, after_fork);
     on_exit(note_exit, nullptr);
     watch_thread_exits();
   }
@@ -130,9 +147,9 @@ bool start() {
   if (memory == nullptr) return false;
   process.segment = wire::Segment::over(memory, bytes);
   if (shared == nullptr) process.reserved_chunks = process.segment.chunk_count;
-  process.threads = static_cast<Thread*>(map_for_this_process(process.segment.slot_count * sizeof(Thread)));
+
   process.name_index = static_cast<uint32_t*>(map_for_this_process(kNameIndexBytes));
-  if (process.threads == nullptr || process.name_index == nullptr) return false;
+  if (!map_threads() || process.name_index == nullptr) return false;
 
   wire::Header& header = *process.segment.header;
   header.holds_lock = hand_off.holds_lock();
@@ -145,8 +162,13 @@ bool start() {
 
 }  // namespace
 
+bool is_attached() {
+  if (wire::load(state) == kAttached && *process.canary == 0) forget_parent();
+  return wire::load(state) == kAttached;
+}
+
 bool attach() {
-  if (wire::load(state) == kFresh) {
+  if (!is_attached() && wire::load(state) == kFresh) {
     const KeepErrno keep;
     const Locked locked(attaching);
     if (state == kFresh) {

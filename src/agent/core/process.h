@@ -17,6 +17,8 @@ struct Process {
   uint32_t* doorbell;
   Thread* threads;       // one for each slot
   uint32_t* name_index;  // see names.cpp
+  uint32_t* canary;      // 0 in a forked child
+  bool wiped_on_fork;
   bool use_counter;
   bool selects_regions;
   uint32_t reserved_chunks;  // these are safe to touch even if populate() fails
@@ -34,6 +36,7 @@ extern constinit Process process;
 
 // Makes the segment if this process has none yet. False if nothing can be recorded here.
 bool attach();
+bool is_attached();
 
 // One line on the program's stderr, once for all the processes of a collector.
 void tell_failure(const Text& message);

@@ -65,7 +65,7 @@ void push_any_range(Thread& thread, uint8_t stack, const char* name, const char*
   wire::Slot& slot = *thread.slot;
   if (slot.depth >= wire::kMostDepth) {
     ++thread.too_deep;
-    if (recording()) count_drop();
+    if (recording()) count_over_limit();
     return;
   }
   wire::Frame& frame = slot.frames[slot.depth];

@@ -70,7 +70,7 @@ Thread* claim_slot() {
 }
 
 void leave_slot(void* /*unused*/) {
-  Thread* thread = current_thread;
+  Thread* thread = is_attached() ? current_thread : nullptr;
   if (thread == nullptr) return;
   end_all_ranges(*thread);
   current_thread = nullptr;
@@ -81,7 +81,7 @@ void leave_slot(void* /*unused*/) {
 }  // namespace
 
 Thread* thread_for_any_source() {
-  if (current_thread == nullptr && settings().sources != 0 && attach()) {
+  if (settings().sources != 0 && attach() && current_thread == nullptr) {
     const KeepErrno keep;
     current_thread = claim_slot();
     if (current_thread == nullptr && recording()) count_drop();
@@ -125,6 +125,11 @@ bool take_chunk(Thread& thread) {
 
 void count_drop() {
   wire::add(process.facts().dropped, 1);
+}
+
+void count_over_limit() {
+  count_drop();
+  wire::add(process.facts().over_limit, 1);
 }
 
 void watch_thread_exits() {

@@ -38,6 +38,7 @@ Thread* thread_for_any_source();
 Thread* join(wire::Source source);
 bool take_chunk(Thread& thread);
 void count_drop();
+void count_over_limit();
 void watch_thread_exits();
 void forget_thread();
 

@@ -12,6 +12,7 @@ enum TimerTask { kCollectCompletions, kWriteOwnFile, kTimerTaskCount };
 // Runs `function` ten times a second, and whenever timer_doorbell() rings. False if no thread can start.
 bool run_on_timer(TimerTask task, void (*function)());
 
+bool timer_is_running();
 uint32_t& timer_doorbell();
 void forget_timer();
 

@@ -27,7 +27,7 @@ cl_int finish(cl_command_queue handle) {
   const cl_int status = call.run([&] { return next.clFinish(handle); });
   Queue* queue = find_queue(handle);
   call.record(status, CallKind::wait, stream_of(queue));
-  collect_after_wait(queue);
+  collect_in_call(queue, Occasion::after_wait);
   return status;
 }
 
@@ -50,7 +50,7 @@ cl_int wait_for_events(cl_uint count, const cl_event* events) {
   TracedCall call("clWaitForEvents");
   const cl_int status = call.run([&] { return next.clWaitForEvents(count, events); });
   call.record(status, CallKind::wait, stream_of(queue));
-  collect_after_wait(queue);
+  collect_in_call(queue, Occasion::after_wait);
   return status;
 }
 

@@ -1,5 +1,7 @@
 #include "agent/opencl/devices.h"
 
+#include <dirent.h>
+
 #include <cstdio>
 
 namespace gpuwhy::agent::opencl {
@@ -45,6 +47,23 @@ void describe_uuid(cl_device_id device, cl_uint vendor, wire::Device& into) {
   copy_text(into.uuid, text.view());
 }
 
+// AMD's query leaves out the domain, which is all that tells the GPUs of an MI300A node apart. So the address
+// is given only if one AMD device of the machine fits.
+void complete_amd_address(const char* without_domain, wire::Device& into) {
+  constexpr const char* kDevices = "/sys/bus/pci/devices/";
+  DIR* folder = opendir(kDevices);
+  if (folder == nullptr) return;
+  int matches = 0;
+  while (const dirent* entry = readdir(folder)) {
+    const std::string_view name = entry->d_name;
+    if (name.ends_with(without_domain) &&
+        read_small_file((Text() << kDevices << name << "/vendor").c_str()).view() == "0x1002\n") {
+      copy_text(into.pci, ++matches == 1 ? name : "");
+    }
+  }
+  closedir(folder);
+}
+
 void describe_pci(cl_device_id device, cl_uint vendor, wire::Device& into) {
   struct {
     cl_uint domain, bus, device, function;
@@ -53,12 +72,14 @@ void describe_pci(cl_device_id device, cl_uint vendor, wire::Device& into) {
     cl_uint type;
     cl_uchar unused[17], bus, device, function;
   } amd{};
-  if (!ask(device, kPciAddress, address)) {
-    if (vendor != kAmdVendor || !ask(device, kAmdTopology, amd) || amd.type != 1) return;
-    address = {0, amd.bus, amd.device, amd.function};
+  if (ask(device, kPciAddress, address)) {
+    snprintf(into.pci, sizeof into.pci, "%04x:%02x:%02x.%x", address.domain, address.bus & 0xFF,
+             address.device & 0xFF, address.function & 0xF);
+  } else if (vendor == kAmdVendor && ask(device, kAmdTopology, amd) && amd.type == 1) {
+    char without_domain[16];
+    snprintf(without_domain, sizeof without_domain, ":%02x:%02x.%x", amd.bus, amd.device, amd.function);
+    complete_amd_address(without_domain, into);
   }
-  snprintf(into.pci, sizeof into.pci, "%04x:%02x:%02x.%x", address.domain, address.bus & 0xFF,
-           address.device & 0xFF, address.function & 0xF);
 }
 
 // Tells twins apart where the runtime gives neither UUID nor address.

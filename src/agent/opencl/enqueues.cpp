@@ -110,14 +110,15 @@ void record_launch(const TracedCall& call, const char* name, Queue& queue, const
   if (reserved && add_pending(queue, event, launch.correlation)) {
     write(thread, launch);
   } else {
-    if (reserved) count_drop();
+    if (reserved) count_over_limit();
     next.clReleaseEvent(event);
   }
   const uint32_t period = queue.in_order || wire::load(queue.in_flight) < kOutOfOrderBacklog
                               ? kLaunchesPerCollection
                               : kOutOfOrderBacklog;
-  if (work.blocking || wire::add(queue.launches, 1) % period == period - 1)
-    collect_completions(thread, queue);
+  if (work.blocking || wire::add(queue.launches, 1) % period == period - 1) {
+    collect_completions(thread, queue, work.blocking ? Occasion::after_wait : Occasion::enqueuing);
+  }
 }
 
 // `Describe(result, arguments after the queue...)` gives the Work. It is called only once the runtime has
@@ -140,7 +141,7 @@ Result enqueue(const char* name, cl_command_queue handle, Arguments... given) {
 
   if (status != CL_SUCCESS || queue == nullptr || *event == nullptr) {
     call.record(status, wire::CallKind::launch, stream_of(queue));
-    if (status == CL_SUCCESS) count_drop();
+    if (status == CL_SUCCESS) count_over_limit();
     return result;
   }
   if (event != &our_event) next.clRetainEvent(*event);

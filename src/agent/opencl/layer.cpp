@@ -1,11 +1,46 @@
 #include "agent/opencl/layer.h"
 
+#include <dlfcn.h>
+
 #include "agent/core/settings.h"
+#include "agent/opencl/pending.h"
 
 namespace gpuwhy::agent::opencl {
 
 cl_icd_dispatch next;
 cl_icd_dispatch hooks;
+
+namespace {
+
+// We call through the loader from the timer and at exit, so a dlclose by the program must not unload it.
+void keep_loaded(const void* address) {
+  Dl_info library{};
+  if (dladdr(address, &library) != 0 &&
+      dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) == nullptr)
+    dlerror();
+}
+
+cl_int install(const void* loader, cl_uint offered, const cl_icd_dispatch* beneath, cl_uint* taken,
+               const cl_icd_dispatch** ours) {
+  if (beneath == nullptr || taken == nullptr || ours == nullptr) return CL_INVALID_VALUE;
+  // A second loader in the process (a wheel may bundle one) would have its calls sent to the first's
+  // runtimes, so it goes untraced.
+  static uint32_t installed = 0;
+  if ((settings().sources & wire::kOpenCl) == 0 || !wire::replace(installed, 0U, 1U))
+    return CL_INVALID_OPERATION;
+  keep_loaded(loader);
+
+  *taken = std::min<size_t>(offered, sizeof next / sizeof(void*));
+  memcpy(&next, beneath, *taken * sizeof(void*));
+  hooks = next;
+  install_call_hooks();
+  install_queue_hooks();
+  install_enqueue_hooks();
+  *ours = &hooks;
+  return CL_SUCCESS;
+}
+
+}  // namespace
 
 GPUWHY_EXPORT cl_int clGetLayerInfo(cl_layer_info param_name, size_t param_value_size, void* param_value,
                                     size_t* param_value_size_ret) {
@@ -25,23 +60,21 @@ GPUWHY_EXPORT cl_int clGetLayerInfo(cl_layer_info param_name, size_t param_value
 
 GPUWHY_EXPORT cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch* target_dispatch,
                                  cl_uint* num_entries_ret, const cl_icd_dispatch** layer_dispatch_ret) {
-  if (target_dispatch == nullptr || num_entries_ret == nullptr || layer_dispatch_ret == nullptr) {
-    return CL_INVALID_VALUE;
-  }
-  // A second loader in the process (a wheel may bundle one) would have its calls sent to the first's
-  // runtimes, so it goes untraced.
-  static uint32_t installed = 0;
-  if ((settings().sources & wire::kOpenCl) == 0 || !wire::replace(installed, 0U, 1U))
-    return CL_INVALID_OPERATION;
+  return install(__builtin_return_address(0), num_entries, target_dispatch, num_entries_ret,
+                 layer_dispatch_ret);
+}
 
-  const size_t entries = std::min<size_t>(num_entries, sizeof next / sizeof(void*));
-  memcpy(&next, target_dispatch, entries * sizeof(void*));
-  hooks = next;
-  install_call_hooks();
-  install_queue_hooks();
-  install_enqueue_hooks();
-  *num_entries_ret = entries;
-  *layer_dispatch_ret = &hooks;
+// Newer Khronos loaders insist on this form, and may unload the runtimes after clDeinitLayer.
+GPUWHY_EXPORT cl_int clInitLayerWithProperties(cl_uint num_entries, const cl_icd_dispatch* target_dispatch,
+                                               cl_uint* num_entries_ret,
+                                               const cl_icd_dispatch** layer_dispatch_ret,
+                                               const cl_ulong* /*properties*/) {
+  return install(__builtin_return_address(0), num_entries, target_dispatch, num_entries_ret,
+                 layer_dispatch_ret);
+}
+
+GPUWHY_EXPORT cl_int clDeinitLayer() {
+  finish_collecting();
   return CL_SUCCESS;
 }
 

@@ -3,6 +3,9 @@
 
 #include <CL/cl_layer.h>
 
+#include <tuple>
+#include <utility>
+
 #include "agent/core/names.h"
 
 namespace gpuwhy::agent::opencl {
@@ -75,17 +78,12 @@ Result call_with_status(cl_int& status, Result (*function)(Arguments...), Argume
   if constexpr (std::is_same_v<Result, cl_int>) {
     return status = function(arguments...);
   } else {
+    std::tuple<Arguments...> all(arguments...);
+    auto& last = std::get<sizeof...(Arguments) - 1>(all);
     cl_int* theirs = nullptr;
-    const auto swap_in_ours = [&]<class Argument>(Argument argument) {
-      if constexpr (std::is_same_v<Argument, cl_int*>) {
-        theirs = argument;
-        return &status;
-      } else {
-        return argument;
-      }
-    };
+    if constexpr (std::is_same_v<decltype(last), cl_int*&>) theirs = std::exchange(last, &status);
     status = CL_SUCCESS;
-    const Result result = function(swap_in_ours(arguments)...);
+    const Result result = std::apply(function, all);
     if (theirs != nullptr) *theirs = status;
     return result;
   }

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "agent/core/timer.h"
+#include "wire/drain.h"
 
 namespace gpuwhy::agent::opencl {
 namespace {
@@ -17,15 +18,16 @@ struct Pending {
 
 Pending nodes[kMostPending + 1];  // the first is unused, so that 0 can end a list
 
+enum Phase : uint32_t { kNotStarted, kCollecting, kFinishing, kFinished };
+
 // The lock guards the pool and each queue's `enqueued`. It is never held across a call into the runtime,
 // which may be running a callback that enqueues.
 struct Pool {
   uint32_t lock;
   uint32_t used;
   PendingList free;
-  uint32_t timer_busy;
-  uint32_t exiting;
-  bool collecting;
+  Phase phase;
+  uint32_t finished;  // a doorbell
 };
 Pool pool{};
 
@@ -47,8 +49,9 @@ PendingList take_first(PendingList& list) {
 }
 
 // False while the command is still to finish. A runtime gives times only for a complete command, so the
-// state, which costs a lock, is asked for only when it gives none.
-bool record_if_complete(Thread& thread, const Pending& pending) {
+// state is needed only to find failures. On AMD, asking for it flushes the queue, so we do that only where
+// the program has flushed it anyway.
+bool record_if_complete(Thread& thread, const Pending& pending, Occasion occasion) {
   wire::Completion record{.correlation = pending.correlation};
   const auto ask = [&](cl_profiling_info what, uint64_t& ns) {
     return next.clGetEventProfilingInfo(pending.event, what, sizeof ns, &ns, nullptr) == CL_SUCCESS &&
@@ -60,6 +63,7 @@ bool record_if_complete(Thread& thread, const Pending& pending) {
   };
   wire::Outcome outcome = wire::kTimed;
   if (!ask_times()) {
+    if (occasion == Occasion::enqueuing || occasion == Occasion::timer) return false;
     cl_int state = CL_INVALID_EVENT;
     next.clGetEventInfo(pending.event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr);
     if (state > CL_COMPLETE) return false;
@@ -79,28 +83,19 @@ void release_late(Queue& queue, cl_event event) {
   if (older != nullptr) next.clReleaseEvent(older);
 }
 
-void collect_all(Thread& thread, Release release) {
-  for (Queue& queue : all_queues()) collect_completions(thread, queue, release);
+void collect_all(Thread& thread, Occasion occasion) {
+  for (Queue& queue : all_queues()) collect_completions(thread, queue, occasion);
 }
 
 void collect_on_timer() {
-  const Locked locked(pool.timer_busy);
-  if (wire::load(pool.exiting) != 0) return;
-  if (Thread* thread = thread_for(wire::kOpenCl)) collect_all(*thread, Release::all);
-}
-
-// The runtime may come apart in the exit handlers that follow ours, so we must be out of it by then.
-void collect_at_exit() {
-  constexpr int64_t kPatienceNs = wire::kNsPerSecond;
-  if (!pool.collecting) return;
-  wire::store(pool.exiting, 1);
-  const int64_t deadline = wire::clock_ns(CLOCK_BOOTTIME) + kPatienceNs;
-  while (!wire::replace(pool.timer_busy, 0U, 1U)) {
-    if (wire::clock_ns(CLOCK_BOOTTIME) > deadline) return;
-    sched_yield();
+  const Phase phase = wire::load(pool.phase);
+  if (phase == kFinished) return;
+  if (Thread* thread = thread_for(wire::kOpenCl))
+    collect_all(*thread, phase == kFinishing ? Occasion::last_chance : Occasion::timer);
+  if (phase == kFinishing) {
+    wire::store(pool.phase, kFinished);
+    wire::ring(pool.finished);
   }
-  collect_after_wait(nullptr, Release::all);
-  wire::store(pool.timer_busy, 0);
 }
 
 }  // namespace
@@ -115,7 +110,7 @@ bool add_pending(Queue& queue, cl_event event, uint64_t correlation) {
   return true;
 }
 
-void collect_completions(Thread& thread, Queue& queue, Release release) {
+void collect_completions(Thread& thread, Queue& queue, Occasion occasion) {
   if (wire::load(queue.in_flight) == 0 && wire::load(queue.unreleased) == nullptr) return;
   if (!wire::replace(queue.collecting, 0U, 1U)) return;
   {
@@ -127,13 +122,13 @@ void collect_completions(Thread& thread, Queue& queue, Release release) {
   PendingList unfinished{};
   uint32_t done_count = 0;
   while (queue.asked.first != 0) {
-    const bool complete = record_if_complete(thread, nodes[queue.asked.first]);
+    const bool complete = record_if_complete(thread, nodes[queue.asked.first], occasion);
     if (complete) release_late(queue, nodes[queue.asked.first].event);
     append(complete ? done : unfinished, take_first(queue.asked));
     done_count += complete ? 1 : 0;
     if (!complete && queue.in_order) break;
   }
-  if (release == Release::all) release_late(queue, nullptr);
+  if (occasion == Occasion::timer || occasion == Occasion::last_chance) release_late(queue, nullptr);
   append(unfinished, queue.asked);
   queue.asked = unfinished;
   if (done_count > 0) {
@@ -145,20 +140,32 @@ void collect_completions(Thread& thread, Queue& queue, Release release) {
   wire::store(queue.collecting, 0);
 }
 
-void collect_after_wait(Queue* queue, Release release) {
+void collect_in_call(Queue* queue, Occasion occasion) {
   Thread* thread = thread_for(wire::kOpenCl);
   if (thread == nullptr) return;
   const uint64_t start = ticks();
-  queue != nullptr ? collect_completions(*thread, *queue, release) : collect_all(*thread, release);
+  queue != nullptr ? collect_completions(*thread, *queue, occasion) : collect_all(*thread, occasion);
   wire::store(thread->slot->own_ticks, thread->slot->own_ticks + (ticks() - start));
 }
 
 void start_collecting() {
-  if (pool.collecting) return;
-  pool.collecting = true;
+  if (!wire::replace(pool.phase, kNotStarted, kCollecting)) return;
   // Registered now that the runtime is up, so that it runs before the runtime's own handlers.
-  atexit(collect_at_exit);
+  atexit(finish_collecting);
   run_on_timer(kCollectCompletions, collect_on_timer);
+}
+
+// The runtime may come apart after this, so we must be out of it by then. The timer does the work: this
+// thread may be exiting from a signal handler, with one of the runtime's locks held.
+void finish_collecting() {
+  constexpr int64_t kPatienceNs = wire::kNsPerSecond;
+  if (!is_attached() || !wire::replace(pool.phase, kCollecting, kFinishing)) return;
+  if (!timer_is_running()) return collect_on_timer();
+  const int64_t deadline = wire::clock_ns(CLOCK_BOOTTIME) + kPatienceNs;
+  wire::ring(timer_doorbell());
+  while (wire::load(pool.finished) == 0 && wire::clock_ns(CLOCK_BOOTTIME) < deadline) {
+    wire::wait_for_ring(pool.finished, 0, deadline - wire::clock_ns(CLOCK_BOOTTIME));
+  }
 }
 
 void forget_pending() {

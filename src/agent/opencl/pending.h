@@ -10,14 +10,20 @@ namespace gpuwhy::agent::opencl {
 // Takes over one reference to `event`. False, and the reference stays the caller's, if too many are pending.
 bool add_pending(Queue& queue, cl_event event, uint64_t correlation);
 
-enum class Release { all, all_but_newest };
+enum class Occasion {
+  enqueuing,
+  after_wait,
+  timer,
+  last_chance,  // the queue is released, or the program ends
+};
 
-void collect_completions(Thread& thread, Queue& queue, Release release = Release::all_but_newest);
+void collect_completions(Thread& thread, Queue& queue, Occasion occasion);
 
-// For all queues if `queue` is null.
-void collect_after_wait(Queue* queue, Release release = Release::all_but_newest);
+// From a call of the program's, whose time it adds to our cost. For all queues if `queue` is null.
+void collect_in_call(Queue* queue, Occasion occasion);
 
 void start_collecting();
+void finish_collecting();
 void forget_pending();
 
 }  // namespace gpuwhy::agent::opencl

@@ -24,6 +24,11 @@ void forget_queues() {
 void add_queue(cl_command_queue handle, cl_device_id device, cl_command_queue_properties asked_for,
                std::span<const cl_queue_properties> properties) {
   const KeepErrno keep;
+  // Released queues keep their entries until their work is collected.
+  for (Queue& queue : all_queues()) {
+    if (wire::load(queue.handle) == nullptr && wire::load(queue.in_flight) > 0)
+      collect_in_call(&queue, Occasion::timer);
+  }
   const Locked locked(table_lock);
   process.after_fork = forget_queues;
   if (Queue* stale = find_queue(handle)) wire::store(stale->handle, nullptr);
@@ -105,7 +110,7 @@ cl_int retain_queue(cl_command_queue handle) {
 cl_int release_queue(cl_command_queue handle) {
   Queue* queue = find_queue(handle);
   if (queue != nullptr && wire::add(queue->references, -1) == 1) {
-    collect_after_wait(queue, Release::all);
+    collect_in_call(queue, Occasion::last_chance);
     wire::store(queue->handle, nullptr);
   }
   return next.clReleaseCommandQueue(handle);

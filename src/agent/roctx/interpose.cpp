@@ -85,7 +85,7 @@ GPUWHY_EXPORT uint64_t roctxRangeStartA(const char* message) {
     if (StartedRange* entry = take_entry(id, 0, id)) {
       entry->our_id = begin_range(thread, message);
     } else if (recording()) {
-      count_drop();
+      count_over_limit();
     }
   }
   return id;

@@ -16,9 +16,13 @@ std::string fix_for_host(const IdleShare& host) {
       dominates(host.activity, "Free") || dominates(host.activity, "CreateBuffer")) {
     return "Allocate once, before the loop, and reuse the memory. If this is warm-up, profile later steps.";
   }
-  if (dominates(host.activity, "Launch")) {
-    return "Launches this slow usually load or compile their kernel on first use. Profile after a few "
-           "warm-up steps, and keep the runtime's kernel cache on.";
+  if (dominates(host.activity, "Program") || dominates(host.activity, "ModuleLoad")) {
+    return "Kernels that have run before are being built again. Build once, outside the loop, and keep the "
+           "program.";
+  }
+  if (dominates(host.activity, "Launch") || dominates(host.activity, "Enqueue")) {
+    return "Launches this slow either load their kernel on first use, or wait for a free core. Profile after "
+           "a few warm-up steps, and give the process enough cores.";
   }
   return fmt::format(
       "Speed that host work up, move it to another thread, or enqueue the next GPU work before it so that "
@@ -61,6 +65,14 @@ std::optional<Finding> gpu_idle(const GpuSummary& gpu) {
         "No work ran for {}. The calls that launched the next work are not in the trace.", gaps(unknown));
     finding.fix = "Profile the host too (ProfilerActivity.CPU), over whole steps, to see what it was doing.";
   }
+  const auto add_rest = [&](int64_t ns, const char* what) {
+    if (ns < std::max({host.net_ns(), queued.ns, unknown.ns}) && ns > cost_ns / 100) {
+      finding.evidence += fmt::format(" For another {}, {}.", format_duration(ns), what);
+    }
+  };
+  add_rest(host.net_ns(), "the host was at other work");
+  add_rest(queued.ns, "launched work did not start");
+  add_rest(unknown.ns, "the cause is not in the trace");
   return finding;
 }
 

@@ -10,6 +10,16 @@ constexpr size_t kNameWidth = 70;
 
 }  // namespace
 
+std::vector<const GpuSummary*> main_gpus(const RankSummary& rank) {
+  int64_t busiest_ns = 0;
+  for (const GpuSummary& gpu : rank.gpus) busiest_ns = std::max(busiest_ns, gpu.busy_ns());
+  std::vector<const GpuSummary*> gpus;
+  for (const GpuSummary& gpu : rank.gpus) {
+    if (gpu.busy_ns() >= busiest_ns / 2) gpus.push_back(&gpu);
+  }
+  return gpus;
+}
+
 bool matters(int64_t cost_ns, const GpuSummary& gpu, int percent) {
   constexpr int kLeastPercentOfRun = 3;
   return cost_ns >= kLeastCostNs && cost_ns >= gpu.steady_ns() / 100 * percent &&

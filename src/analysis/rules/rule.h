@@ -1,14 +1,12 @@
-// A rule looks at one GPU of one rank. rules.cpp lists the rules and merges what they find across ranks.
+// A rule looks at one GPU, or at one rank. rules.cpp lists the rules and merges what they find across ranks.
 #pragma once
 
 #include <fmt/core.h>
 
 #include "analysis/finding.h"
-#include "analysis/gpu_summary.h"
+#include "analysis/rank_summary.h"
 
 namespace gpuwhy::analysis {
-
-using Rule = std::optional<Finding> (*)(const GpuSummary& gpu);
 
 std::optional<Finding> copy_bound(const GpuSummary& gpu);
 std::optional<Finding> exposed_comm(const GpuSummary& gpu);
@@ -18,7 +16,13 @@ std::optional<Finding> launch_bound(const GpuSummary& gpu);
 std::optional<Finding> slow_startup(const GpuSummary& gpu);
 std::optional<Finding> sync_bound(const GpuSummary& gpu);
 
+std::optional<Finding> uneven_gpus(const RankSummary& rank);
+std::optional<Finding> unfinished_work(const RankSummary& rank);
+
 constexpr int64_t kLeastCostNs = kMillisecond;
+
+// Those at least half as busy as the busiest. The others wait for these, so their gaps are not judged.
+std::vector<const GpuSummary*> main_gpus(const RankSummary& rank);
 
 // Whether a cost is worth the user's attention: at least `percent` of the steady span, and not a trifle
 // beside the whole run.

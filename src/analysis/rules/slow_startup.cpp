@@ -9,7 +9,7 @@ std::optional<Finding> slow_startup(const GpuSummary& gpu) {
   constexpr int64_t kLeastWarningNs = 10 * kSecond;
   const IdleShare& startup = gpu.idle(IdleCause::startup);
   const IdleShare& setup = gpu.idle(IdleCause::setup);
-  const IdleShare& tail = gpu.idle(IdleCause::tail);
+  const IdleShare tail = gpu.unfinished_ns > 0 ? IdleShare{} : gpu.idle(IdleCause::tail);
   const int64_t cost_ns = startup.ns + setup.ns + tail.ns;
   if (cost_ns < kLeastNoteNs || cost_ns < gpu.life_ns() / 2) return std::nullopt;
 

@@ -121,7 +121,9 @@ bool read_argument(const char* key, json::value value, Event& event) {
 bool read_event(json::value object, Event& event) {
   return for_each_member(object, [&](const char* key, json::value value) {
     if (is(key, "ph")) {
-      event.complete = text_of(value) == "X";
+      const std::string_view phase = text_of(value);
+      event.complete = phase == "X";
+      event.begins = phase == "B";
     } else if (is(key, "cat")) {
       event.category = category_named(text_of(value));
     } else if (is(key, "name")) {
@@ -143,6 +145,16 @@ bool read_event(json::value object, Event& event) {
   });
 }
 
+// Also 3.0 and "3", as a trace has them after a trip through other tools.
+bool get_integer(simdjson::simdjson_result<simdjson::dom::element> member, int64_t& number) {
+  simdjson::dom::element value;
+  if (std::move(member).get(value) != simdjson::SUCCESS || !(value.is_number() || value.is_string()))
+    return false;
+  const std::optional<int64_t> parsed = scaled_integer(simdjson::minify(value), 0);
+  number = parsed.value_or(0);
+  return parsed.has_value();
+}
+
 void read_devices(simdjson::dom::element list, Header& header) {
   simdjson::dom::array array;
   if (list.get(array) != simdjson::SUCCESS) return;
@@ -150,9 +162,9 @@ void read_devices(simdjson::dom::element list, Header& header) {
     model::Device device;
     std::string_view name;
     int64_t wavefront = 0;
-    if (entry["id"].get(device.ordinal) != simdjson::SUCCESS) continue;
+    if (!get_integer(entry["id"], device.ordinal)) continue;
     if (entry["name"].get(name) == simdjson::SUCCESS) device.name = name;
-    if (entry["warpSize"].get(wavefront) == simdjson::SUCCESS && wavefront == 64) header.vendor = "amd";
+    if (get_integer(entry["warpSize"], wavefront) && wavefront == 64) header.vendor = "amd";
     header.devices.push_back(device);
   }
 }
@@ -203,8 +215,8 @@ void Parser::parse_header_member(std::string_view key, std::string_view value, H
   int64_t number = 0;
   if (key == "deviceProperties") read_devices(root, header);
   if (key == "host_name" && root.get(host) == simdjson::SUCCESS) header.host = host;
-  if (root["rank"].get(number) == simdjson::SUCCESS && number >= 0) header.rank = number;
-  if (root["world_size"].get(number) == simdjson::SUCCESS && number > 0) header.world_size = number;
+  if (get_integer(root["rank"], number) && number >= 0) header.rank = number;
+  if (get_integer(root["world_size"], number) && number > 0) header.world_size = number;
 }
 
 }  // namespace gpuwhy::import::kineto

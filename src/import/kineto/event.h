@@ -30,6 +30,7 @@ enum class Category : uint8_t {
 // The parts of one trace event that we use.
 struct Event {
   bool complete = false;  // "ph": "X"
+  bool begins = false;    // "ph": "B", which PyTorch does not write
   Category category = Category::other;
   std::string_view name;
   std::optional<int64_t> start_ns;

@@ -42,6 +42,7 @@ class Reader {
   model::Part read() {
     const bool whole = json_.peek() == '[' ? read_events() : read_top_object();
     const bool has_more = whole && json_.peek();
+    settle_events_at_zero();
     if (builders_.empty()) refuse(whole);
 
     model::Part part{.events_lost = malformed_};
@@ -60,7 +61,7 @@ class Reader {
                                           count_of(malformed_, "event")));
     }
     if (unknown_ > 0) {
-      part.warnings.push_back(fmt::format("{}: left out {} of categories that gpuwhy does not know", path_,
+      part.warnings.push_back(fmt::format("{}: left out {} of kinds that gpuwhy does not know", path_,
                                           count_of(unknown_, "event")));
     }
     if (counter_ranges_ > 0) {
@@ -174,6 +175,7 @@ class Reader {
   }
 
   void add(const Event& event) {
+    if (event.begins && event.category != Category::other) ++unknown_;
     if (!event.complete || event.category == Category::other) return;
     if (event.category == Category::unknown || event.category == Category::counters) {
       ++(event.category == Category::unknown ? unknown_ : counter_ranges_);
@@ -184,6 +186,28 @@ class Reader {
       ++malformed_;
       return;
     }
+    if (*event.start_ns == 0) {
+      at_zero_.emplace_back(event, event.name);
+      return;
+    }
+    earliest_ns_ = std::min(earliest_ns_.value_or(INT64_MAX), *event.start_ns);
+    place(event);
+  }
+
+  // Tracers write 0 for a time that they do not know, but a trace that was shifted may truly begin there.
+  void settle_events_at_zero() {
+    constexpr int64_t kLongestOpening = 600 * kSecond;
+    if (earliest_ns_.value_or(0) > kLongestOpening) {
+      malformed_ += static_cast<int64_t>(at_zero_.size());
+      return;
+    }
+    for (auto& [event, name] : at_zero_) {
+      event.name = name;
+      place(event);
+    }
+  }
+
+  void place(const Event& event) {
     // A file that merges ranks has the rank in each event.
     if (builder_ == nullptr || event.rank != rank_) {
       if (builders_.size() == kMostRanksInAFile)
@@ -191,7 +215,7 @@ class Reader {
       rank_ = event.rank;
       builder_ = &builders_[rank_];
     }
-    builder_->add(event, {*event.start_ns, end});
+    builder_->add(event, {*event.start_ns, *event.start_ns + *event.duration_ns});
   }
 
   ByteStream& source_;
@@ -203,6 +227,8 @@ class Reader {
   std::optional<int64_t> rank_;
   ProcessBuilder* builder_ = nullptr;
   std::function<void(const Event&)> take_ = [this](const Event& event) { add(event); };
+  std::vector<std::pair<Event, std::string>> at_zero_;
+  std::optional<int64_t> earliest_ns_;
   bool saw_events_ = false;
   int64_t malformed_ = 0;
   int64_t unknown_ = 0;

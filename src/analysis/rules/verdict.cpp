@@ -1,0 +1,73 @@
+#include "analysis/rules/rule.h"
+#include "analysis/rules/rules.h"
+
+namespace gpuwhy::analysis {
+namespace {
+
+bool lists_opencl(const std::vector<std::string>& sources) {
+  return std::find(sources.begin(), sources.end(), "opencl") != sources.end();
+}
+
+const char* why_no_work(const Report& report) {
+  const RunSummary& run = report.run;
+  const bool command_known = !run.arguments.empty();
+  if (!report.findings.empty()) return "No GPU work finished.";
+  if (report.imported())
+    return "This trace has no kernels or copies. Was ProfilerActivity.CUDA among the profiler's activities?";
+  if (command_known && run.sources_wanted.empty()) {
+    return "Nothing was traced (--trace none). Compare this wall time with a traced run's to see what "
+           "tracing costs.";
+  }
+  if (command_known && !lists_opencl(run.sources_wanted))
+    return "GPU work was not traced, as --trace left out opencl.";
+  if (lists_opencl(run.sources_seen) && std::any_of(report.ranks.begin(), report.ranks.end(),
+                                                    [](const RankSummary& rank) { return rank.paused; })) {
+    return "No GPU work was launched while recording was on. Check --region, --delay, --duration and "
+           "--paused.";
+  }
+  if (!report.warnings.empty()) return "There is no GPU work in this report; the warnings may say why.";
+  if (lists_opencl(run.sources_seen)) return "The program used OpenCL, but finished no kernel or copy.";
+  return "No GPU work was recorded. `gpuwhy run` sees OpenCL, through a loader that has layers; for CUDA or "
+         "HIP, give "
+         "`gpuwhy report` a PyTorch profiler trace.";
+}
+
+double computing(const GpuSummary& gpu) {
+  return static_cast<double>(gpu.compute_ns) / static_cast<double>(std::max<int64_t>(gpu.steady_ns(), 1));
+}
+
+}  // namespace
+
+std::string verdict_on(const Report& report) {
+  constexpr double kHealthyShare = 0.75;
+  const GpuSummary* worst = nullptr;
+  size_t judged = 0;
+  size_t all = 0;
+  for (const RankSummary& rank : report.ranks) {
+    all += rank.gpus.size();
+    for (const GpuSummary* gpu : main_gpus(rank)) {
+      ++judged;
+      if (worst == nullptr || computing(*gpu) < computing(*worst)) worst = gpu;
+    }
+  }
+  if (worst == nullptr) return why_no_work(report);
+
+  const bool warned = !report.findings.empty() && report.findings[0].severity != Severity::info;
+  int64_t measured_ns = warned ? worst->span_ns : worst->steady_ns();
+  // A cost that is larger than the span lies outside it.
+  if (warned && report.findings[0].cost_ns > measured_ns) measured_ns = worst->life_ns();
+  const std::string figure =
+      fmt::format("{}{}GPU computed for {} of {}{}", judged > 1 ? "least busy " : "",
+                  judged < all ? "main " : "", format_share(worst->compute_ns, measured_ns),
+                  format_duration(measured_ns), measured_ns < worst->span_ns ? " (set-up aside)" : "");
+  if (warned) return fmt::format("The {}. What held the job back:", figure);
+  if (worst->steady_ns() < 2 * kLeastCostNs)
+    return fmt::format("Too little GPU work to judge: the {}.", figure);
+  if (computing(*worst) < kHealthyShare) return fmt::format("The {}, but no one cause stands out.", figure);
+  const model::Ending& ending = report.run.ending;
+  const bool ended_well =
+      report.imported() || (ending.status == model::Status::exited && ending.exit_code == 0);
+  return fmt::format("{}: the {}.", ended_well ? "Healthy" : "Busy, as far as it was seen", figure);
+}
+
+}  // namespace gpuwhy::analysis
