@@ -5,7 +5,7 @@ BUILD_PACKAGES=(g++ cmake ninja-build pkg-config libcli11-dev libfmt-dev libsimd
   libxxhash-dev libprotozero-dev ocl-icd-opencl-dev)
 TEST_PACKAGES=(libgtest-dev librapidcheck-dev python3-pytest python3-pyopencl pocl-opencl-icd procps binutils)
 RIG_PACKAGES=(clpeak clblast-tests openmpi-bin libopenmpi-dev slurmctld slurmd slurm-client munge iproute2)
-LINT_PACKAGES=(clang-format clang-tidy black flake8 mypy shellcheck)
+LINT_PACKAGES=(clang-format clang-tidy black flake8 mypy shellcheck libopenmpi-dev)
 
 has_apt() {
   command -v apt-get >/dev/null && command -v dpkg-query >/dev/null

@@ -74,8 +74,7 @@ std::string describe(const model::OpenItem& item, size_t width) {
     return fmt::format("thread {} in {}{}", item.thread,
                        item.kind == model::OpenKind::region ? "region " : "", item.name);
   }
-  const std::string oldest =
-      fmt::format("stream {} at {}", item.stream, short_kernel_name(item.name, width / 3));
+  std::string oldest = fmt::format("stream {} at {}", item.stream, short_kernel_name(item.name, width / 3));
   if (item.count == 1) return oldest;
   return fmt::format("{}, then {} more up to {}", oldest, format_count(item.count - 1),
                      short_kernel_name(item.last_enqueued, width / 4));

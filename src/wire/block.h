@@ -2,7 +2,10 @@
 // without a collector writes blocks too.
 #pragma once
 
+// Inline, so that the agent needs no library for it; the static analyser loses its way in that code.
+#ifndef __clang_analyzer__
 #define XXH_INLINE_ALL
+#endif
 #include <xxhash.h>
 
 #include <bit>

@@ -54,7 +54,8 @@ def test_sigkill_of_both_loses_at_most_the_last_second(start, prefix):
 
 
 def test_the_program_outlives_gpuwhy_and_its_next_process_records_itself(start):
-    script = f'echo "$GPUWHY_SESSION"; {RANGES} range:a say:ready await-line repeat:3000000; {RANGES} range:later say:done'
+    script = f'echo "$GPUWHY_SESSION"; {RANGES} range:a say:ready await-line repeat:3000000'
+    script += f"; {RANGES} range:later say:done"
     process = start("sh", "-c", script)
     session = process.stdout.readline().strip()
     process.stdout.readline()
@@ -128,7 +129,8 @@ def test_a_full_dev_shm_costs_no_events(taken):
 def test_dev_shm_filling_up_midway_is_no_sigbus():
     script = 'mount -t tmpfs -o size=128m none /dev/shm; exec "$@"'
     feeder = "read line <up; cat /dev/zero >/dev/shm/filler 2>/dev/null; kill -STOP $PPID; echo"
-    program = f"mkfifo up; ({feeder}) | {RANGES} range:a say:up await-line repeat:500000 >up; s=$?; kill -CONT $PPID; exit $s"
+    program = f"mkfifo up; ({feeder}) | {RANGES} range:a say:up await-line repeat:500000 >up"
+    program += "; status=$?; kill -CONT $PPID; exit $status"
     assert in_namespaces("m", script, GPUWHY, "run", "--", "sh", "-c", program).returncode == 0
     data = report()
     assert calls(data["regions"])["repeated"] + data["overhead"]["dropped"] == 500000

@@ -103,7 +103,8 @@ def test_nesting_beyond_the_limit_is_counted():
 
 
 def test_a_stalled_collector_costs_events_but_no_memory_or_time(start):
-    steps = "peak-memory range:first say:ready await-line repeat:3000000 peak-memory await-line sleep:700 range:last"
+    steps = "peak-memory range:first say:ready await-line repeat:3000000"
+    steps += " peak-memory await-line sleep:700 range:last"
     process = start(RANGES, *steps.split(), options=["--memory", "8M"])
     before = int(process.stdout.readline())
     process.stdout.readline()

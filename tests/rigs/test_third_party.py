@@ -77,7 +77,8 @@ def test_the_agent_runs_on_glibc_2_28(prefix):
     sysroot = from_conda("*/sysroot")
     source = '#include <gpuwhy/gpuwhy.h>\nint main(void) { gpuwhy_mark("old"); }'
     link = [
-        f"-Wl,--dynamic-linker={sysroot}/lib64/ld-2.28.so,--disable-new-dtags,-rpath,{sysroot}/lib64:{BUILD}/lib"
+        f"-Wl,--dynamic-linker={sysroot}/lib64/ld-2.28.so",
+        f"-Wl,--disable-new-dtags,-rpath,{sysroot}/lib64:{BUILD}/lib",
     ]
     start_files = [
         f"-B{sysroot}/usr/lib64",

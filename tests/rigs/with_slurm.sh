@@ -8,7 +8,8 @@ rig=$(mktemp -d)
 stop() {
   for daemon in n1 n2 controller munge; do
     pid=$(cat "$rig/$daemon.pid" 2>/dev/null) || continue
-    kill "$pid" && timeout 10 tail --pid="$pid" -s 0.1 -f /dev/null || true
+    kill "$pid" || continue
+    timeout 10 tail --pid="$pid" -s 0.1 -f /dev/null || true
   done
   rm -rf "$rig"
 }

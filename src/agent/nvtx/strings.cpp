@@ -1,5 +1,7 @@
 #include "agent/nvtx/strings.h"
 
+#include <bit>
+
 #include "agent/core/ranges.h"
 
 namespace gpuwhy::agent::nvtx {
@@ -33,7 +35,7 @@ Utf8::Utf8(const wchar_t* wide) {
   constexpr uint8_t kLead[] = {0, 0xC0, 0xE0, 0xF0};
   size_t length = 0;
   for (; wide != nullptr && *wide != 0 && length + kLongestSequence < sizeof text_; ++wide) {
-    auto code = static_cast<uint32_t>(*wide);
+    auto code = std::bit_cast<uint32_t>(*wide);
     if (code > 0x10FFFF) code = 0xFFFD;
     int following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
     text_[length++] = static_cast<char>(kLead[following] | code >> 6 * following);

@@ -37,8 +37,7 @@ constinit Next<uint64_t(const char*)> next_start("roctxRangeStartA");
 constinit Next<void(uint64_t)> next_stop("roctxRangeStop");
 __thread int level = 0;
 
-// The program gets the real library's range ids, so ours are kept beside them. The real ones count up, so
-// two share an entry only if one is still open thousands of ranges later.
+// The program gets the real library's range ids, so ours are kept beside them, in a lock-free hash table.
 struct StartedRange {
   uint64_t their_id;
   uint64_t our_id;
