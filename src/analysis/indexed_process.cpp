@@ -12,14 +12,24 @@ using model::Work;
 
 constexpr uint32_t kNoCall = UINT32_MAX;
 
-std::pair<RangeKind, uint32_t> lane_of(RangeKind kind, uint32_t thread) {
-  return {kind, kind == RangeKind::process_region ? 0 : thread};
+uint64_t lane_of(RangeKind kind, uint32_t thread) {
+  return static_cast<uint64_t>(kind) << 32 | (kind == RangeKind::process_region ? 0 : thread);
 }
 
-template <class Row, class Key>
-void sort_by(model::Table<Row>& table, Key key) {
-  const auto before = [&](const Row& a, const Row& b) { return key(a) < key(b); };
-  if (!std::is_sorted(table.begin(), table.end(), before)) std::sort(table.begin(), table.end(), before);
+template <class Rows, class Before>
+void sort_if_needed(Rows& rows, Before before) {
+  if (!std::is_sorted(rows.begin(), rows.end(), before)) std::sort(rows.begin(), rows.end(), before);
+}
+
+// Names break ties, so that the result does not depend on the order in which rows arrived.
+template <class Row, class LaneOf>
+void sort_outer_first(model::Table<Row>& table, const model::Strings& strings, LaneOf lane_of_row) {
+  sort_if_needed(table, [&](const Row& a, const Row& b) {
+    if (lane_of_row(a) != lane_of_row(b)) return lane_of_row(a) < lane_of_row(b);
+    if (a.start != b.start) return a.start < b.start;
+    if (a.end != b.end) return a.end > b.end;
+    return a.name != b.name && strings[a.name] < strings[b.name];
+  });
 }
 
 template <class Row, class Lane, class LaneOf>
@@ -60,15 +70,12 @@ IndexedProcess::IndexedProcess(model::Process& process) : process_(process) {
   if (process.work.empty()) return;
   add_open_rows(process);
 
-  // Names break ties, so that the result does not depend on the order in which rows arrived.
-  const auto name = [&](const auto& row) { return std::cref(process.strings[row.name]); };
-  const auto outer_first = [&](auto lane, const auto& row) {
-    return std::make_tuple(lane, row.start, -row.end, name(row));
-  };
-  sort_by(process.work, [](const Work& work) { return std::tuple(work.end, work.start, work.correlation); });
-  sort_by(process.calls, [&](const Call& call) { return outer_first(call.thread, call); });
-  sort_by(process.ranges,
-          [&](const Range& range) { return outer_first(lane_of(range.kind, range.thread), range); });
+  sort_if_needed(process.work, [](const Work& a, const Work& b) {
+    return std::tie(a.end, a.start, a.correlation) < std::tie(b.end, b.start, b.correlation);
+  });
+  sort_outer_first(process.calls, process.strings, [](const Call& call) { return call.thread; });
+  sort_outer_first(process.ranges, process.strings,
+                   [](const Range& range) { return lane_of(range.kind, range.thread); });
   link_launches();
 
   kernels_.resize(process.strings.size());
@@ -91,9 +98,7 @@ void IndexedProcess::link_launches() {
   const auto before = [&](uint32_t a, uint32_t b) {
     return std::pair(calls[a].correlation, a) < std::pair(calls[b].correlation, b);
   };
-  if (!std::is_sorted(by_correlation.begin(), by_correlation.end(), before)) {
-    std::sort(by_correlation.begin(), by_correlation.end(), before);
-  }
+  sort_if_needed(by_correlation, before);
   launches_.reserve(process_.work.size());
   for (const Work& work : process_.work) {
     const auto found = std::partition_point(by_correlation.begin(), by_correlation.end(), [&](uint32_t row) {

@@ -110,7 +110,8 @@ std::string run_id_of(const Path& path) {
   std::error_code ignored;
   Path name = std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
   name = name.has_filename() ? name.filename() : name.parent_path().filename();
-  while (name.extension() == ".gz" || name.extension() == ".json") name = name.stem();
+  while (lower_case(name.extension().string()) == ".gz" || lower_case(name.extension().string()) == ".json")
+    name = name.stem();
   return name.string();
 }
 

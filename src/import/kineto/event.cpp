@@ -119,11 +119,14 @@ bool read_argument(const char* key, json::value value, Event& event) {
 }
 
 bool read_event(json::value object, Event& event) {
+  bool wanted = true;
   return for_each_member(object, [&](const char* key, json::value value) {
+    if (!wanted) return true;
     if (is(key, "ph")) {
       const std::string_view phase = text_of(value);
       event.complete = phase == "X";
       event.begins = phase == "B";
+      wanted = event.complete || event.begins;
     } else if (is(key, "cat")) {
       event.category = category_named(text_of(value));
     } else if (is(key, "name")) {
