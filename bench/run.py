@@ -57,8 +57,8 @@ class Timed:
     ms: float
     output: str
 
-    def result(self) -> float:
-        return float(self.output.split("result ")[1].split()[0])
+    def result(self, index: int = 0) -> float:
+        return float(self.output.split("result ")[1].split()[index])
 
 
 def timed(command: Sequence[str]) -> Timed:
@@ -76,8 +76,8 @@ def median_ms(runs: list[Timed]) -> float:
     return statistics.median(run.ms for run in runs)
 
 
-def median_result(runs: list[Timed]) -> float:
-    return statistics.median(run.result() for run in runs)
+def median_result(runs: list[Timed], index: int = 0) -> float:
+    return statistics.median(run.result(index) for run in runs)
 
 
 def peak_mib(prefix: Sequence[str], command: Sequence[str]) -> float:
@@ -142,6 +142,17 @@ def launches() -> Iterator[Row]:
         cost, least = median_result(ours), median_result(floor)
         what = f"OpenCL launch {how} (PoCL {device})"
         yield Row(what, "ns", cost, "event and profiling", least, "+1,000 ns", lambda a, b: a - b < 1000)
+    (paired,) = take_turns(7, [*RUN, "env", "POCL_DEVICES=pthread", LAUNCH_LOOP, "paired", "1"])
+    cost, least = median_result(paired), median_result(paired) - median_result(paired, 1)
+    yield Row(
+        "The same, within one process",
+        "ns",
+        cost,
+        "event, not recorded",
+        least,
+        "+1,000 ns",
+        lambda a, b: a - b < 1000,
+    )
     require_all_recorded("kernels", 42_000)
 
 
