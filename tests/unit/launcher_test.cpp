@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "collect/identity.h"
 #include "wire/variables.h"
 
