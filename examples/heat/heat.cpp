@@ -235,8 +235,9 @@ int main(int argc, char** argv) {
 
   const std::vector<float> exact = wave.at_step(options.steps);
   float error = 0;
-  for (size_t i = 0; i < field.size(); ++i)
+  for (size_t i = 0; i < field.size(); ++i) {
     error = std::isnan(field[i]) ? INFINITY : std::max(error, std::abs(field[i] - exact[i]));
+  }
   const bool right = error < 1e-3F;
   std::printf("heat: solved in %.3f s; largest error %.1e, %s\n", seconds.count(), error,
               right ? "PASS" : "FAIL");

@@ -77,8 +77,9 @@ class IdleExplainer {
     };
     const Survey survey = survey_calls(thread, on_host, next, *launch, is_one_off);
     IdleCause overhead = IdleCause::launch;
-    if (survey.wait != nullptr)
+    if (survey.wait != nullptr) {
       overhead = is_bulk_copy(previous) || is_bulk_copy(*next.work) ? IdleCause::copy : IdleCause::sync;
+    }
     if (setting_up) overhead = IdleCause::setup;
     const bool held = overhead == IdleCause::sync && survey.blocked_ns > kLongestWakeUpNs;
     const IdleCause own_work =
@@ -103,8 +104,9 @@ class IdleExplainer {
         std::min(host_side_ns, own_cost(next, survey.calls + thread.regions_begun(on_host)));
 
     const int64_t enqueued_ns = gap.end - on_host.end;
-    if (enqueued_ns <= kLongestOverheadNs || setting_up)
+    if (enqueued_ns <= kLongestOverheadNs || setting_up) {
       return add(overhead, {.activity = &kEnqueued}, enqueued_ns);
+    }
     add_gap(first_use ? IdleCause::setup : IdleCause::queued, enqueued_ns, &kEnqueued);
   }
 

@@ -36,8 +36,9 @@ std::span<const Interval> IntervalSet::overlapping(Interval window) const {
 
 int64_t IntervalSet::length_within(Interval window) const {
   int64_t total = 0;
-  for (const Interval part : overlapping(window))
+  for (const Interval part : overlapping(window)) {
     total += std::min(part.end, window.end) - std::max(part.start, window.start);
+  }
   return total;
 }
 

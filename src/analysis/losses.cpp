@@ -37,8 +37,9 @@ void warn_of_costs(const model::Costs& costs, bool imported, std::vector<std::st
 
 void warn_of_ranks(const model::Job& job, Report& report) {
   int64_t world_size = 0;
-  for (const model::Command& command : job.commands)
+  for (const model::Command& command : job.commands) {
     world_size = std::max(world_size, command.world_size.value_or(0));
+  }
   std::set<int64_t> present;
   std::set<int64_t> repeated;
   for (const RankSummary& rank : report.ranks) {
@@ -64,8 +65,9 @@ std::string format_ranks(const std::vector<int64_t>& ranks) {
   constexpr size_t kMostStretches = 12;
   std::vector<std::string> stretches;
   for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
-    if (stretches.size() == kMostStretches)
+    if (stretches.size() == kMostStretches) {
       return fmt::format("{} and {} more", join(stretches, ", "), ranks.size() - first);
+    }
     while (last + 1 < ranks.size() && ranks[last + 1] - 1 == ranks[last]) ++last;
     stretches.push_back(first == last ? std::to_string(ranks[first])
                                       : fmt::format("{}-{}", ranks[first], ranks[last]));
@@ -77,8 +79,9 @@ void warn_of_losses(const model::Job& job, Report& report) {
   warn_of_costs(report.overhead.costs, report.imported(), report.warnings);
   warn_of_ranks(job, report);
   std::set<std::string> told;
-  for (const model::Command& command : job.commands)
+  for (const model::Command& command : job.commands) {
     told.insert(command.warnings.begin(), command.warnings.end());
+  }
   report.warnings.insert(report.warnings.end(), told.begin(), told.end());
 
   int64_t left_running = 0;

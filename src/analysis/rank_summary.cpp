@@ -101,8 +101,9 @@ RankSummary summarise_rank(model::Rank& rank, Totals& totals) {
     // A rank whose own times were lost to damage has only its work to go by.
     const Interval life = rank.life.length() > 0 ? rank.life : Interval{INT64_MAX, INT64_MIN};
     GpuSummary& gpu = summary.gpus.emplace_back(summarise_gpu(std::move(used.work), life, totals));
-    if (const OpenWork* open = oldest_open_work(summary, model::OpenKind::work))
+    if (const OpenWork* open = oldest_open_work(summary, model::OpenKind::work)) {
       gpu.unfinished_ns = std::min(gpu.tail_ns, open->open_ns);
+    }
     gpu.device = used.device;
     gpu.device_key = key;
     gpu.imported = !summary.origin.empty();

@@ -88,8 +88,9 @@ void gather_ranks(Report& report) {
     sources.insert(rank.sources.begin(), rank.sources.end());
     report.warnings.insert(report.warnings.end(), rank.warnings.begin(), rank.warnings.end());
     for (const GpuSummary& gpu : rank.gpus) {
-      if (devices.insert(gpu.device_key).second)
+      if (devices.insert(gpu.device_key).second) {
         report.devices.push_back({gpu.device, rank.host, gpu.device_key});
+      }
     }
   }
   report.run.sources_seen.assign(sources.begin(), sources.end());

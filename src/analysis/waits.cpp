@@ -58,8 +58,9 @@ class WaitCharger {
     for (const auto& [call, charges] : by_call_) {
       WaitStats& stats = totals.waits[indexed_.text(call)] = {charges.calls, charges.total_ns};
       for (const auto& [kernel, ns] : charges.kernels) stats.on[indexed_.text(kernel)] = ns;
-      for (const auto& [direction, ns] : charges.copies)
+      for (const auto& [direction, ns] : charges.copies) {
         stats.on[direction == "fill" ? "fill" : fmt::format("copy {}", direction)] += ns;
+      }
       std::erase_if(stats.on, [](const auto& entry) { return entry.second == 0; });
     }
     return totals;

@@ -32,8 +32,9 @@ const AgentApi* find_agent() {
 // Threads that race here all find the same one.
 const AgentApi& agent() {
   const AgentApi* api = found_agent.load(std::memory_order_acquire);
-  if (api == nullptr) [[unlikely]]
+  if (api == nullptr) [[unlikely]] {
     found_agent.store(api = find_agent(), std::memory_order_release);
+  }
   return *api;
 }
 

@@ -28,17 +28,19 @@ Input newest_of(const std::vector<Path>& runs) {
 Input identify(const Path& path) {
   constexpr size_t kHeadBytes = 4096;
   if (is_folder(path)) {
-    if (std::vector<Path> files = recording::files_of_run(path); !files.empty())
+    if (std::vector<Path> files = recording::files_of_run(path); !files.empty()) {
       return {path, std::move(files)};
+    }
     const std::vector<Path> runs = recording::runs_in({path, path / recording::kDefaultFolder});
     return runs.empty() ? Input{path} : newest_of(runs);
   }
   // A pipe can be read only once, so it is left to the importers.
   std::error_code error;
   const bool regular = std::filesystem::is_regular_file(path, error);
-  if (error)
+  if (error) {
     throw Error("cannot read {}: {}; give a recording's folder or a trace file", path.string(),
                 error.message());
+  }
   const bool recorded =
       regular && (path.extension() == wire::kRecordingSuffix ||
                   recording::looks_like_recording(File::open_to_read(path).read_at(0, kHeadBytes)));
@@ -51,10 +53,11 @@ Input newest_here() {
   std::vector<Path> outputs = {"."};
   for (const Path& entry : list_folder(".")) outputs.push_back(entry.filename());
   const std::vector<Path> runs = recording::runs_in(outputs);
-  if (runs.empty())
+  if (runs.empty()) {
     throw Error(
         "there is no recording here; make one with `gpuwhy run -- COMMAND`, or name a folder or a trace "
         "file");
+  }
   return newest_of(runs);
 }
 

@@ -15,10 +15,12 @@ namespace {
 void refuse_to_overwrite_input(const ReportArguments& arguments) {
   std::error_code ignored;
   bool is_input = Path(arguments.output).extension() == wire::kRecordingSuffix;
-  for (const std::string& path : arguments.paths)
+  for (const std::string& path : arguments.paths) {
     is_input = is_input || std::filesystem::equivalent(path, arguments.output, ignored);
-  if (is_input)
+  }
+  if (is_input) {
     throw Error("-o {} would overwrite the report's own input; choose another name", arguments.output);
+  }
 }
 
 }  // namespace

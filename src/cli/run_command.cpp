@@ -26,8 +26,9 @@ uint32_t parse_sources(const std::vector<std::string>& names) {
   std::string known;
   for (const auto& [source, name] : wire::kSourceNames) {
     known += fmt::format("{}, ", name);
-    if (std::count(names.begin(), names.end(), name) + std::count(names.begin(), names.end(), "all") > 0)
+    if (std::count(names.begin(), names.end(), name) + std::count(names.begin(), names.end(), "all") > 0) {
       mask |= source;
+    }
   }
   for (const std::string& name : names) {
     if (name == "none" && names.size() > 1) throw Error("--trace none cannot be combined with a source");
@@ -77,16 +78,18 @@ collect::RunOptions options_from(const RunArguments& arguments) {
   if (!arguments.trace.empty()) options.sources = parse_sources(arguments.trace);
   if (options.duration_ns == 0) throw Error("--duration must be more than 0");
   const uint64_t bytes = options.agent_bytes.value_or(wire::kDefaultAgentBytes);
-  if (bytes < wire::kLeastAgentBytes || bytes > wire::kMostAgentBytes)
+  if (bytes < wire::kLeastAgentBytes || bytes > wire::kMostAgentBytes) {
     throw Error("--memory must be between 8M and 1G");
+  }
   check_regions(options);
   return options;
 }
 
 void print_verdict(const collect::RunResult& result) {
   const std::string how_to_read = fmt::format("gpuwhy report {}", shell_word(result.folder.string()));
-  if (!collect::await_other_ranks(result))
+  if (!collect::await_other_ranks(result)) {
     return say("other ranks are still running; when they have finished: " + how_to_read);
+  }
   model::Job job = recording::open_recording(recording::files_of_run(result.folder));
   job.path = result.folder;
   if (job.events_stored > kMostEventsForVerdict) {

@@ -16,8 +16,9 @@ render::TextOptions text_options_for(int descriptor) {
   render::TextOptions options;
   if (isatty(descriptor) == 0) return options;
   winsize size{};
-  if (ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0)
+  if (ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
     options.width = std::clamp<size_t>(size.ws_col, 60, 140);
+  }
   const Environment environment = current_environment();
   options.color = value_of(environment, "NO_COLOR").empty() && value_of(environment, "TERM") != "dumb";
   return options;

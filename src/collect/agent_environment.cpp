@@ -75,8 +75,9 @@ void arrange_agent(const RunOptions& options, const Path& agent, Environment& en
   if (sources == 0) return;
   environment[wire::kAgentVariable] = agent;
   pass_on_options(options, environment);
-  if ((sources & wire::kOpenCl) != 0 && fits_in_list(agent, ":", "OpenCL"))
+  if ((sources & wire::kOpenCl) != 0 && fits_in_list(agent, ":", "OpenCL")) {
     append_to_list(environment, "OPENCL_LAYERS", agent);
+  }
   if ((sources & wire::kNvtx) != 0) hook_nvtx(agent, environment);
   if ((sources & wire::kRoctx) != 0 && fits_in_list(agent, ": ", "ROCTx")) hook_roctx(agent, environment);
 }

@@ -31,8 +31,9 @@ File create_control(const Path& folder) {
   std::optional<File> created = File::create_new(folder / wire::kControlFile);
   if (!created) throw Error("{} is in use", folder.string());
   File file = std::move(*created);
-  if (flock(file.descriptor(), LOCK_EX) != 0)
+  if (flock(file.descriptor(), LOCK_EX) != 0) {
     throw Error("cannot lock {}: {}", file.path().string(), system_message(errno));
+  }
   const wire::Control control{.version = wire::kLayoutVersion, .accepting = 1};
   file.write({reinterpret_cast<const char*>(&control), sizeof control});
   return file;
@@ -46,8 +47,9 @@ Session::Folder::Folder() {
     if (entry.filename().string().starts_with(prefix)) remove_if_abandoned(entry);
   }
   std::string name = Path(kSharedMemory) / (prefix + "XXXXXX");
-  if (mkdtemp(name.data()) == nullptr)
+  if (mkdtemp(name.data()) == nullptr) {
     throw Error("cannot create a folder in {}: {}", kSharedMemory, system_message(errno));
+  }
   path = name;
 }
 

@@ -69,8 +69,9 @@ model::Ending SignalRelay::wait() {
       if (WIFSIGNALED(status)) return {model::Status::signaled, std::nullopt, WTERMSIG(status)};
       stopped_by = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
     }
-    for (; !held_.empty() && boot_time_ns() >= held_.front().time_ns + kGraceNs; held_.pop_front())
+    for (; !held_.empty() && boot_time_ns() >= held_.front().time_ns + kGraceNs; held_.pop_front()) {
       pass_on(held_.front());
+    }
     // We stop only once the program has: it may catch Ctrl-Z and carry on.
     if (stopped_by != 0 && asked_to_stop_ && held_.empty()) {
       asked_to_stop_ = false;

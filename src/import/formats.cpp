@@ -97,21 +97,24 @@ void add_folder(const Path& path, model::Job& job) {
   std::erase_if(files, [&](const Path& file) {
     return file.extension() == ".gz" && names.contains(Path(file).replace_extension());
   });
-  if (files.empty())
+  if (files.empty()) {
     throw Error("{} holds no recording or trace; make one with: gpuwhy run -- COMMAND", path.string());
+  }
   const auto folder = std::make_shared<Folder>();
   folder->path = path;
   folder->file_count = files.size();
-  for (const Path& file : files)
+  for (const Path& file : files) {
     job.parts.emplace_back([folder, file] { return read_file_in(*folder, file); });
+  }
 }
 
 std::string run_id_of(const Path& path) {
   std::error_code ignored;
   Path name = std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
   name = name.has_filename() ? name.filename() : name.parent_path().filename();
-  while (lower_case(name.extension().string()) == ".gz" || lower_case(name.extension().string()) == ".json")
+  while (lower_case(name.extension().string()) == ".gz" || lower_case(name.extension().string()) == ".json") {
     name = name.stem();
+  }
   return name.string();
 }
 

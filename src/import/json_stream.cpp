@@ -26,8 +26,9 @@ std::optional<int> take_exponent(std::string_view& text) {
   if (sign < 0 || text.starts_with('+')) text.remove_prefix(1);
   if (text.empty() || !is_digit(text[0])) return std::nullopt;
   int exponent = 0;
-  for (; !text.empty() && is_digit(text[0]); text.remove_prefix(1))
+  for (; !text.empty() && is_digit(text[0]); text.remove_prefix(1)) {
     exponent = std::min(exponent * 10 + text[0] - '0', 9999);
+  }
   return sign * exponent;
 }
 
@@ -47,8 +48,9 @@ std::optional<int64_t> plain_number(std::string_view token, int shift) {
   for (; at < token.size() && is_digit(token[at]); ++at) value = value * 10 + (token[at] - '0');
   if (at == 0 || at + shift > kDigitsThatFit) return std::nullopt;
   if (at < token.size() && token[at] == '.') {
-    for (++at; shift > 0 && at < token.size() && is_digit(token[at]); ++at, --shift)
+    for (++at; shift > 0 && at < token.size() && is_digit(token[at]); ++at, --shift) {
       value = value * 10 + (token[at] - '0');
+    }
   }
   for (; shift > 0; --shift) value *= 10;
   if ((at < token.size() && !is_space(token[at])) || value > uint64_t{INT64_MAX}) return std::nullopt;
@@ -127,8 +129,9 @@ std::optional<int64_t> scaled_integer(std::string_view token, int shift) {
   if (token.starts_with('.')) token.remove_prefix(1);
   const std::string_view fraction = take_digits(token);
   const std::optional<int> exponent = take_exponent(token);
-  if (whole.empty() || !exponent || !(token.empty() || token[0] == '"' || is_space(token[0])))
+  if (whole.empty() || !exponent || !(token.empty() || token[0] == '"' || is_space(token[0]))) {
     return std::nullopt;
+  }
 
   const auto digit = [&](int64_t index) {
     const auto at = static_cast<size_t>(index);

@@ -10,10 +10,12 @@ model::CallKind kind_of_call(std::string_view name) {
   if (contains(name, "Synchronize") || name == "cudaFree" || name == "hipFree" || name == "cuMemFree_v2") {
     return CallKind::wait;
   }
-  if (contains(name, "Memcpy") && !contains(name, "Graph"))
+  if (contains(name, "Memcpy") && !contains(name, "Graph")) {
     return contains(name, "Async") ? CallKind::launch : CallKind::wait;
-  if (contains(name, "Launch") || (contains(name, "Memset") && !contains(name, "Graph")))
+  }
+  if (contains(name, "Launch") || (contains(name, "Memset") && !contains(name, "Graph"))) {
     return CallKind::launch;
+  }
   if (contains(name, "ModuleLoad") || contains(name, "LibraryLoad")) return CallKind::compile;
   return CallKind::other;
 }

@@ -25,8 +25,9 @@ class Table {
   ~Table() { std::free(rows_); }
 
   void push_back(const Row& row) {
-    if (size_ == capacity_) [[unlikely]]
+    if (size_ == capacity_) [[unlikely]] {
       grow();
+    }
     rows_[size_++] = row;
   }
   void clear() { size_ = 0; }

@@ -39,8 +39,9 @@ Environment environment_in(const wire::Facts& facts) {
   while (!rest.empty() && rest[0] != '\0') {
     const std::string_view entry = rest.substr(0, rest.find('\0'));
     const size_t equals = entry.find('=');
-    if (equals != std::string_view::npos)
+    if (equals != std::string_view::npos) {
       environment.emplace(entry.substr(0, equals), entry.substr(equals + 1));
+    }
     rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
   }
   return environment;
@@ -149,8 +150,9 @@ std::string_view AgentDecoder::text_of(wire::NameId id) const {
 }
 
 model::StringId AgentDecoder::string_of(wire::NameId id) {
-  if (id < strings_of_names_.size() && strings_of_names_[id] != 0) [[likely]]
+  if (id < strings_of_names_.size() && strings_of_names_[id] != 0) [[likely]] {
     return strings_of_names_[id] - 1;
+  }
   const model::StringId string = process_.strings.intern(text_of(id));
   if (id != wire::kInlineName) {
     if (id >= strings_of_names_.size()) strings_of_names_.resize(id + 1);

@@ -20,8 +20,9 @@ std::optional<wire::BlockHeader> header_in(std::string_view bytes) {
 
 size_t find_header(std::string_view bytes) {
   size_t at = bytes.find(wire::kBlockMagic);
-  while (at != std::string_view::npos && !header_in(bytes.substr(at)))
+  while (at != std::string_view::npos && !header_in(bytes.substr(at))) {
     at = bytes.find(wire::kBlockMagic, at + 1);
+  }
   return at;
 }
 
@@ -77,8 +78,9 @@ std::optional<std::string> read_payload(const File& file, const Block& block) {
   if (header.codec == wire::Codec::none) return stored;
   if (header.codec != wire::Codec::zstd) return std::nullopt;
   std::string raw(header.raw_bytes, '\0');
-  if (ZSTD_decompress(raw.data(), raw.size(), stored.data(), stored.size()) != raw.size())
+  if (ZSTD_decompress(raw.data(), raw.size(), stored.data(), stored.size()) != raw.size()) {
     return std::nullopt;
+  }
   return raw;
 }
 

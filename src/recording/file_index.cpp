@@ -157,8 +157,9 @@ model::Process load_process(const StoredProcess& stored, model::Part& part) {
     damage_offsets.push_back(block.offset);
     events_lost += block.header.events;
   }
-  if (!damage_offsets.empty())
+  if (!damage_offsets.empty()) {
     part.warnings.push_back(describe_damage(stored.file, damage_offsets, events_lost));
+  }
   part.events_lost += events_lost;
   if (from_agent && stored.info) {
     decoder.describe_stored();

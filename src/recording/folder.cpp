@@ -68,10 +68,12 @@ ClaimedFile claim_new_run(const Path& output, const std::string& run_id) {
   for (int repeat = 1;; ++repeat) {
     const std::string id = folder_name(run_id, repeat);
     std::error_code error;
-    if (std::filesystem::create_directory(output / id, error))
+    if (std::filesystem::create_directory(output / id, error)) {
       return {id, output / id, create_unique_file(output / id, "command")};
-    if (error && error != std::errc::file_exists)
+    }
+    if (error && error != std::errc::file_exists) {
       throw Error("cannot create {}: {}", (output / id).string(), error.message());
+    }
   }
 }
 

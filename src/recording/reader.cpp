@@ -116,8 +116,9 @@ std::string objection_to(const Path& path) {
   constexpr size_t kHeadBytes = 1 << 20;
   try {
     const File file = File::open_to_read(path);
-    if (file.size() == 0)
+    if (file.size() == 0) {
       return fmt::format("{} is empty; was the disk full when it was written?", path.string());
+    }
     if (block_at(file, 0) || looks_like_recording(file.read_at(0, kHeadBytes))) return {};
   } catch (const Error& error) {
     return error.what();
@@ -137,8 +138,9 @@ model::Job open_recording(const std::vector<Path>& files) {
   });
   settle_agents(files, indexes);
   std::erase(objections, "");
-  if (objections.size() == files.size())
+  if (objections.size() == files.size()) {
     throw Error("{}", files.empty() ? "the recording has no files" : objections[0]);
+  }
   job.warnings = objections;
 
   for (const FileIndex& file : indexes) {

@@ -15,8 +15,9 @@ class TickMap {
   uint64_t newest_ticks() const { return pairs_.empty() ? 0 : pairs_.back().ticks; }
 
   int64_t to_ns(uint64_t ticks) {
-    if (ticks - line_.from.ticks > line_.ticks) [[unlikely]]
+    if (ticks - line_.from.ticks > line_.ticks) [[unlikely]] {
       return look_up(ticks);
+    }
     return line_.at(ticks);
   }
 

@@ -52,8 +52,9 @@ void WorkJoiner::add_launch(const wire::Launch& launch, std::string_view name, m
 }
 
 void WorkJoiner::add_completion(const wire::Completion& completion) {
-  if (const auto launched = waiting_.extract(completion.correlation))
+  if (const auto launched = waiting_.extract(completion.correlation)) {
     return finish(launched.mapped(), completion);
+  }
   forget_oldest(early_, completion.correlation);
   early_[completion.correlation] = completion;
 }

@@ -22,8 +22,9 @@ std::optional<int64_t> only_if(bool known, int64_t value) {
 class JsonReport {
  public:
   explicit JsonReport(const Report& report) : report_(report) {
-    for (const DeviceSummary& device : report.devices)
+    for (const DeviceSummary& device : report.devices) {
       device_places_.emplace(device.key, device_places_.size());
+    }
   }
 
   std::string write() {

@@ -44,16 +44,18 @@ void TextLayout::table(const TextTable& table) {
   for (size_t row = 0; row < shown; ++row) rows.push_back(table.figures(row));
   std::vector<size_t> widths(rows[0].size());
   for (const auto& cells : rows) {
-    for (size_t column = 0; column < widths.size(); ++column)
+    for (size_t column = 0; column < widths.size(); ++column) {
       widths[column] = std::max(widths[column], cells[column].size());
+    }
   }
 
   blank_line();
   line(table.title, Style::bold);
   for (size_t row = 0; row < rows.size(); ++row) {
     std::string text = "  ";
-    for (size_t column = 0; column < widths.size(); ++column)
+    for (size_t column = 0; column < widths.size(); ++column) {
       text += fmt::format("{:>{}}  ", rows[row][column], widths[column]);
+    }
     const size_t room = std::max(options_.width - std::min(options_.width, text.size()), kLeastNameWidth);
     text += row == 0 ? table.headings.back() : shorten_middle(printable(table.name(row - 1, room)), room);
     line(text, row == 0 ? Style::faint : Style::plain);

@@ -103,8 +103,9 @@ void write_warnings(const Report& report, TextLayout& layout) {
   for (size_t index = 0; index < std::min(report.warnings.size(), most); ++index) {
     layout.paragraph("Warning: ", report.warnings[index], Style::bad);
   }
-  if (report.warnings.size() > most)
+  if (report.warnings.size() > most) {
     layout.line(fmt::format("and {} more warnings", report.warnings.size() - most));
+  }
 }
 
 }  // namespace
@@ -123,8 +124,9 @@ std::string overhead_receipt(const Report& report) {
   if (report.ranks.size() > 1) text += " Summed over all ranks,";
   text += fmt::format(" gpuwhy took {} of the program's threads ({} for each range or call, calibrated here",
                       format_duration(costs.own_ns), format_duration((costs.event_ps + 500) / 1000));
-  if (costs.launch_ps > 0)
+  if (costs.launch_ps > 0) {
     text += fmt::format("; {} more for each launch, measured", format_duration(costs.launch_ps / 1000));
+  }
   return text + fmt::format(
                     ") and {} of CPU beside them. What tracing costs inside the runtime is unknown. To "
                     "measure the total, "

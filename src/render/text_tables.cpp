@@ -104,8 +104,9 @@ void write_waits(const Report& report, TextLayout& layout) {
   std::vector<Row> rows;
   for (const auto& [call, wait] : report.waits) {
     for (const auto& [work, ns] : wait.on) rows.push_back({&call, work, ns, wait.total_ns});
-    if (wait.unexplained_ns > 0)
+    if (wait.unexplained_ns > 0) {
       rows.push_back({&call, "(no recorded work running)", wait.unexplained_ns, wait.total_ns});
+    }
   }
   std::stable_sort(rows.begin(), rows.end(), [](const Row& a, const Row& b) { return a.ns > b.ns; });
   layout.table({"What blocking calls waited for",

@@ -42,8 +42,9 @@ void drain(const Segment& segment, Take take) {
       const uint32_t next = load(chunk.next);
       const uint32_t published = std::min<uint32_t>(load(chunk.published), sizeof chunk.records);
       const uint32_t offset = slot.read_offset;
-      if (published > offset)
+      if (published > offset) {
         take(slot.read_thread, std::string_view(chunk.records + offset, published - offset));
+      }
       slot.read_offset = next == 0 ? published : 0;
       if (next == 0) break;
       slot.read_chunk = next;
@@ -77,8 +78,9 @@ void for_each_open(const Segment& segment, Visit visit) {
 
 inline uint64_t own_ticks(const Segment& segment) {
   uint64_t total = 0;
-  for (uint32_t index = 0; index < slots_in_use(segment); ++index)
+  for (uint32_t index = 0; index < slots_in_use(segment); ++index) {
     total += load(segment.slots[index].own_ticks);
+  }
   return total;
 }
 

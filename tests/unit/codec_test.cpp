@@ -24,8 +24,9 @@ void add_random_rows(Dice& dice, model::Process& process, model::Table<Row>& tab
     Row row{};
     auto* bytes = reinterpret_cast<unsigned char*>(&row);
     // Few bits set, so that rows also agree on threads, kinds and correlations.
-    for (size_t at = 0; at < sizeof row; ++at)
+    for (size_t at = 0; at < sizeof row; ++at) {
       bytes[at] = dice.between(0, 9) == 0 ? dice.bits() : dice.bits() % 2;
+    }
     row.start =
         dice.between(0, 3) == 0 ? dice.between(-(int64_t{1} << 61), int64_t{1} << 61) : dice.between(0, 1000);
     row.end = row.start + dice.between(0, dice.between(0, 3) == 0 ? int64_t{1} << 55 : 100);
@@ -82,8 +83,9 @@ std::string small_recording() {
   writer.write_command({.run_id = "r", .ending = {model::Status::exited, 0}});
   for (const int count : {1, 2, 4}) {
     model::Process process;
-    for (int row = 0; row < count; ++row)
+    for (int row = 0; row < count; ++row) {
       process.ranges.push_back({row, row + 1, process.strings.intern("a")});
+    }
     writer.write_events(0, process);
     writer.write_info(0, process.info);
   }
@@ -166,8 +168,9 @@ TEST(Recording, EveryCutKeepsTheBlocksBeforeIt) {
     const ScratchFile file(whole.substr(0, length));
     const analysis::Report report = analysis::analyse(open_recording({file.path}));
     int64_t expected = 0;
-    for (size_t index = 0; index + 1 < blocks.size() && blocks[index + 1].offset <= length; ++index)
+    for (size_t index = 0; index + 1 < blocks.size() && blocks[index + 1].offset <= length; ++index) {
       expected += blocks[index].header.events;
+    }
     ASSERT_EQ(report.overhead.events, expected) << length;
     ASSERT_FALSE(report.warnings.empty()) << length;
   }

@@ -58,8 +58,9 @@ RC_GTEST_PROP(Intervals, SharesAddUpAndAreEven, (uint64_t seed)) {
   for (const Interval interval : intervals) {
     stretched.push_back({interval.start * kDividesEvenly, interval.end * kDividesEvenly});
     expected.push_back(0);
-    for (int64_t tick = interval.start; tick < interval.end; ++tick)
+    for (int64_t tick = interval.start; tick < interval.end; ++tick) {
       expected.back() += kDividesEvenly / depth_at(intervals, tick);
+    }
   }
   RC_ASSERT(share_time(stretched) == expected);
 }

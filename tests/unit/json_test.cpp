@@ -65,8 +65,9 @@ RC_GTEST_PROP(Kineto, ReadsEachEventOnceWhereverBatchesEnd, (uint64_t seed)) {
   const model::Process& process = part.ranks.at(0).processes.at(0);
   RC_ASSERT(part.warnings.empty());
   RC_ASSERT(static_cast<int64_t>(process.work.size()) == count);
-  for (int64_t number = 0; number < count; ++number)
+  for (int64_t number = 0; number < count; ++number) {
     RC_ASSERT(process.work[number].start == number * 1000 + 250);
+  }
 }
 
 RC_GTEST_PROP(Kineto, ACutGivesTheWholeEventsAndAWarning, (uint64_t seed)) {
@@ -85,8 +86,9 @@ RC_GTEST_PROP(Kineto, DamageGivesEventsOrACause, (uint64_t seed)) {
   const std::string text = dice.mutated(awkward_trace(dice, 6));
   try {
     const model::Part part = read(text);
-    for (const model::Work& work : part.ranks.at(0).processes.at(0).work)
+    for (const model::Work& work : part.ranks.at(0).processes.at(0).work) {
       RC_ASSERT(model::plausible(work.start, work.end));
+    }
   } catch (const Foreign& error) {
     RC_ASSERT(std::string(error.what()).find("PyTorch profiler") != std::string::npos);
   }

@@ -36,8 +36,9 @@ TEST(RankLabel, TheInnermostLauncherWins) {
   EXPECT_EQ(rank_in(kStep), 1);
   EXPECT_EQ(rank_in(with(kStep, kMpirun)), 5);
   EXPECT_EQ(rank_in(with(kStep, {{"RANK", "12"}, {"WORLD_SIZE", "16"}})), 12);
-  for (const char* name : {"PMI_RANK", "PMIX_RANK", "PALS_RANKID", "FLUX_TASK_RANK"})
+  for (const char* name : {"PMI_RANK", "PMIX_RANK", "PALS_RANKID", "FLUX_TASK_RANK"}) {
     EXPECT_EQ(rank_in({{name, "3"}}), 3) << name;
+  }
 }
 
 TEST(RankLabel, WhatOnlyLooksLikeARankIsNone) {

@@ -56,8 +56,9 @@ TEST(Rules, HotKernel) {
   EXPECT_TRUE(report.verdict.starts_with("Healthy"));
 
   TraceBuilder even;
-  for (int64_t index = 0; index < 100; ++index)
+  for (int64_t index = 0; index < 100; ++index) {
     even.kernel(std::to_string(index % 10), 0, 1000 * index, 1000 * index + 999);
+  }
   EXPECT_EQ(ids(even.report()), Ids{});
 }
 

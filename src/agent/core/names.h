@@ -45,16 +45,18 @@ inline bool holds(const CachedName& cached, const char* name, const char* domain
 // `domain` may be null. Otherwise the name becomes "domain:name".
 inline NameRef intern(Thread& thread, const char* name, const char* domain, NameUse use) {
   CachedName& cached = cache_entry(thread, name);
-  if (holds(cached, name, domain)) [[likely]]
+  if (holds(cached, name, domain)) [[likely]] {
     return {cached.id, cached.selected};
+  }
   return look_up_name(cached, name, domain, use);
 }
 
 // For kernels and calls. kNoName, with the loss counted, if there is no room.
 inline wire::NameId intern_essential(Thread& thread, const char* name) {
   const wire::NameId id = intern(thread, name, nullptr, NameUse::essential).id;
-  if (id != wire::kInlineName) [[likely]]
+  if (id != wire::kInlineName) [[likely]] {
     return id;
+  }
   wire::add(process.facts().names_lost, 1);
   return wire::kNoName;
 }

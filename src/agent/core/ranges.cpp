@@ -95,8 +95,9 @@ void pop_any_range(Thread& thread, uint8_t stack) {
 void end_all_ranges(Thread& thread) {
   thread.too_deep = 0;
   const uint64_t end = ticks();
-  for (uint32_t level = std::min(thread.slot->depth, wire::kMostDepth); level-- > 0;)
+  for (uint32_t level = std::min(thread.slot->depth, wire::kMostDepth); level-- > 0;) {
     end_frame(thread, level, end);
+  }
 }
 
 uint64_t begin_range(Thread* thread, const char* name, const char* domain) {
@@ -113,8 +114,9 @@ uint64_t begin_range(Thread* thread, const char* name, const char* domain) {
 
 void end_range(Thread* thread, uint64_t id) {
   if (thread == nullptr) return;
-  if ((id & kRecordedBit) != 0)
+  if ((id & kRecordedBit) != 0) {
     write(*thread, wire::Edge{Head::of(RecordType::end, wire::kNoName), id, ticks()});
+  }
   if ((id & kSelectedBit) != 0) leave_selected();
 }
 

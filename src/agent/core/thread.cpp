@@ -39,8 +39,9 @@ bool make_usable(uint32_t index) {
   uint64_t& word = process.usable_chunks[index / 64];
   const uint64_t bit = uint64_t{1} << index % 64;
   if ((wire::load(word) & bit) != 0) return true;
-  if (!populate(&process.segment.chunks[index], wire::kChunkBytes) && index >= process.reserved_chunks)
+  if (!populate(&process.segment.chunks[index], wire::kChunkBytes) && index >= process.reserved_chunks) {
     return false;
+  }
   wire::set_bits(word, bit);
   return true;
 }

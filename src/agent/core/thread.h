@@ -45,8 +45,9 @@ void forget_thread();
 // Null if `source` is not being recorded in this process.
 inline Thread* thread_for(wire::Source source) {
   Thread* thread = current_thread;
-  if (thread != nullptr && (thread->sources & source) != 0) [[likely]]
+  if (thread != nullptr && (thread->sources & source) != 0) [[likely]] {
     return thread;
+  }
   return join(source);
 }
 
@@ -71,8 +72,9 @@ inline void publish(Thread& thread) {
 
 template <class Record>
 bool write(Thread& thread, const Record& record) {
-  if (!reserve(thread, sizeof record)) [[unlikely]]
+  if (!reserve(thread, sizeof record)) [[unlikely]] {
     return false;
+  }
   put(thread, record);
   publish(thread);
   return true;

@@ -36,8 +36,9 @@ Queue* queue_of(cl_uint count, const cl_event* events) {
   cl_command_queue common = nullptr;
   for (cl_uint i = 0; events != nullptr && i < count; ++i) {
     cl_command_queue handle = nullptr;
-    if (events[i] != nullptr)
+    if (events[i] != nullptr) {
       next.clGetEventInfo(events[i], CL_EVENT_COMMAND_QUEUE, sizeof(void*), &handle, nullptr);
+    }
     if (i > 0 && handle != common) return nullptr;
     common = handle;
   }

@@ -30,8 +30,10 @@ void ask_text(cl_device_id device, cl_device_info what, char (&into)[Size]) {
 // Spelled as the vendor's own tools spell it. AMD's 16 bytes are already text.
 void describe_uuid(cl_device_id device, cl_uint vendor, wire::Device& into) {
   unsigned char uuid[16] = {};
-  if (!ask(device, kUuid, uuid) || std::all_of(uuid, uuid + 16, [](unsigned char byte) { return byte == 0; }))
+  if (!ask(device, kUuid, uuid) ||
+      std::all_of(uuid, uuid + 16, [](unsigned char byte) { return byte == 0; })) {
     return;
+  }
   Text text;
   if (vendor == kNvidiaVendor || vendor == kAmdVendor) text << "GPU-";
   const auto is_hex = [](unsigned char c) { return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'f'); };
@@ -108,8 +110,9 @@ uint16_t device_index(cl_device_id device) {
   ask_text(device, CL_DEVICE_NAME, into.name);
   ask_text(device, CL_DEVICE_VENDOR, into.vendor);
   if (vendor == kAmdVendor) ask_text(device, kAmdBoardName, into.name);
-  if (vendor == kAmdVendor || vendor == kNvidiaVendor)
+  if (vendor == kAmdVendor || vendor == kNvidiaVendor) {
     copy_text(into.vendor, vendor == kAmdVendor ? "amd" : "nvidia");
+  }
   describe_uuid(device, vendor, into);
   describe_pci(device, vendor, into);
   into.ordinal = ordinal_of(device, index);

@@ -26,8 +26,9 @@ cl_int install(const void* loader, cl_uint offered, const cl_icd_dispatch* benea
   // A second loader in the process (a wheel may bundle one) would have its calls sent to the first's
   // runtimes, so it goes untraced.
   static uint32_t installed = 0;
-  if ((settings().sources & wire::kOpenCl) == 0 || !wire::replace(installed, 0U, 1U))
+  if ((settings().sources & wire::kOpenCl) == 0 || !wire::replace(installed, 0U, 1U)) {
     return CL_INVALID_OPERATION;
+  }
   keep_loaded(loader);
 
   *taken = std::min<size_t>(offered, sizeof next / sizeof(void*));

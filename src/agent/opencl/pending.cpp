@@ -83,6 +83,20 @@ void release_late(Queue& queue, cl_event event) {
   if (older != nullptr) next.clReleaseEvent(older);
 }
 
+// The program may be killed right after a wait, so then it is worth waiting for another collector to finish;
+// but not for long, as that may be this very thread, further up its stack.
+bool take_turn(Queue& queue, Occasion occasion) {
+  constexpr int64_t kPatienceNs = 20'000'000;
+  if (wire::replace(queue.collecting, 0U, 1U)) return true;
+  if (occasion == Occasion::enqueuing || occasion == Occasion::timer) return false;
+  const int64_t deadline = wire::clock_ns(CLOCK_BOOTTIME) + kPatienceNs;
+  while (wire::clock_ns(CLOCK_BOOTTIME) < deadline) {
+    sched_yield();
+    if (wire::replace(queue.collecting, 0U, 1U)) return true;
+  }
+  return false;
+}
+
 void collect_all(Thread& thread, Occasion occasion) {
   for (Queue& queue : all_queues()) collect_completions(thread, queue, occasion);
 }
@@ -90,8 +104,9 @@ void collect_all(Thread& thread, Occasion occasion) {
 void collect_on_timer() {
   const Phase phase = wire::load(pool.phase);
   if (phase == kFinished) return;
-  if (Thread* thread = thread_for(wire::kOpenCl))
+  if (Thread* thread = thread_for(wire::kOpenCl)) {
     collect_all(*thread, phase == kFinishing ? Occasion::last_chance : Occasion::timer);
+  }
   if (phase == kFinishing) {
     wire::store(pool.phase, kFinished);
     wire::ring(pool.finished);
@@ -112,7 +127,7 @@ bool add_pending(Queue& queue, cl_event event, uint64_t correlation) {
 
 void collect_completions(Thread& thread, Queue& queue, Occasion occasion) {
   if (wire::load(queue.in_flight) == 0 && wire::load(queue.unreleased) == nullptr) return;
-  if (!wire::replace(queue.collecting, 0U, 1U)) return;
+  if (!take_turn(queue, occasion)) return;
   {
     const Locked locked(pool.lock);
     append(queue.asked, queue.enqueued);

@@ -26,8 +26,9 @@ void add_queue(cl_command_queue handle, cl_device_id device, cl_command_queue_pr
   const KeepErrno keep;
   // Released queues keep their entries until their work is collected.
   for (Queue& queue : all_queues()) {
-    if (wire::load(queue.handle) == nullptr && wire::load(queue.in_flight) > 0)
+    if (wire::load(queue.handle) == nullptr && wire::load(queue.in_flight) > 0) {
       collect_in_call(&queue, Occasion::timer);
+    }
   }
   const Locked locked(table_lock);
   process.after_fork = forget_queues;

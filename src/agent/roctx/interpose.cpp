@@ -51,8 +51,9 @@ uint64_t last_own_id = 0;
 StartedRange* take_entry(uint64_t id, uint64_t holder, uint64_t next_holder) {
   for (size_t probe = 0; probe < kMostProbes; ++probe) {
     StartedRange& entry = started[(id * 0x9E3779B1 + probe) % kMostStarted];
-    if (wire::load(entry.their_id) == holder && wire::replace(entry.their_id, holder, next_holder))
+    if (wire::load(entry.their_id) == holder && wire::replace(entry.their_id, holder, next_holder)) {
       return &entry;
+    }
   }
   return nullptr;
 }

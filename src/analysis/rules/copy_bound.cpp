@@ -6,16 +6,19 @@ namespace {
 std::string describe_copies(const std::string& direction, const Stats& copies) {
   std::string text = fmt::format("Most is {}: {} in {}", direction, count_of(copies.calls, "copy", "copies"),
                                  format_duration(copies.total_ns));
-  if (copies.unsized == 0)
+  if (copies.unsized == 0) {
     text += fmt::format(", {} at {}", format_bytes(copies.bytes), format_rate(copies.bytes, copies.total_ns));
+  }
   return text + ".";
 }
 
 const char* fix_for(const GpuSummary& gpu) {
-  if (gpu.top_direction == "d2d")
+  if (gpu.top_direction == "d2d") {
     return "Work in place, or swap buffers instead of copying one to the other.";
-  if (gpu.top_direction == "p2p")
+  }
+  if (gpu.top_direction == "p2p") {
     return "Move less between GPUs, or copy on a second stream while kernels run.";
+  }
   if (gpu.pageable_copy_ns > gpu.top_direction_stats.total_ns / 2) {
     return "These copies use pageable memory, which is slow and blocks the host. Use pinned memory "
            "(pin_memory=True, "

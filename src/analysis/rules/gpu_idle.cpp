@@ -57,8 +57,9 @@ std::optional<Finding> gpu_idle(const GpuSummary& gpu) {
         "Look for what it waits for: an event from another stream, GPU or rank, a queue that is never "
         "flushed, or "
         "another process that shares the device.";
-    if (gpu.imported)
+    if (gpu.imported) {
       finding.fix += " A trace can also lack kernels that did run, above all those of graphs.";
+    }
   } else {
     finding.title = "The GPU sits idle";
     finding.evidence = fmt::format(

@@ -12,14 +12,16 @@ const char* why_no_work(const Report& report) {
   const RunSummary& run = report.run;
   const bool command_known = !run.arguments.empty();
   if (!report.findings.empty()) return "No GPU work finished.";
-  if (report.imported())
+  if (report.imported()) {
     return "This trace has no kernels or copies. Was ProfilerActivity.CUDA among the profiler's activities?";
+  }
   if (command_known && run.sources_wanted.empty()) {
     return "Nothing was traced (--trace none). Compare this wall time with a traced run's to see what "
            "tracing costs.";
   }
-  if (command_known && !lists_opencl(run.sources_wanted))
+  if (command_known && !lists_opencl(run.sources_wanted)) {
     return "GPU work was not traced, as --trace left out opencl.";
+  }
   if (lists_opencl(run.sources_seen) && std::any_of(report.ranks.begin(), report.ranks.end(),
                                                     [](const RankSummary& rank) { return rank.paused; })) {
     return "No GPU work was launched while recording was on. Check --region, --delay, --duration and "
@@ -61,8 +63,9 @@ std::string verdict_on(const Report& report) {
                   judged < all ? "main " : "", format_share(worst->compute_ns, measured_ns),
                   format_duration(measured_ns), measured_ns < worst->span_ns ? " (set-up aside)" : "");
   if (warned) return fmt::format("The {}. What held the job back:", figure);
-  if (worst->steady_ns() < 2 * kLeastCostNs)
+  if (worst->steady_ns() < 2 * kLeastCostNs) {
     return fmt::format("Too little GPU work to judge: the {}.", figure);
+  }
   if (computing(*worst) < kHealthyShare) return fmt::format("The {}, but no one cause stands out.", figure);
   const model::Ending& ending = report.run.ending;
   const bool ended_well =

@@ -101,8 +101,9 @@ void ProcessBuilder::add_call(const Event& event, model::Interval when) {
   std::optional<CallKind>& kind = facts_of(name).call_kind;
   if (!kind) kind = kind_of_call(event.name);
   const auto correlation = fitted<uint64_t>(event.correlation);
-  if (event.bytes && *kind != CallKind::other && correlation != 0)
+  if (event.bytes && *kind != CallKind::other && correlation != 0) {
     requested_bytes_[correlation] = *event.bytes;
+  }
   process_.info.pid = event.pid.value_or(0);
   process_.calls.push_back({.start = when.start,
                             .end = when.end,
@@ -152,8 +153,9 @@ void ProcessBuilder::link_calls_and_copies() {
     if (work.kind == WorkKind::kernel || work.correlation == 0) continue;
     // Older ROCm gives the size only with the call.
     const auto requested = requested_bytes_.find(work.correlation);
-    if (work.bytes < 0 && requested != requested_bytes_.end() && requested->second >= 0)
+    if (work.bytes < 0 && requested != requested_bytes_.end() && requested->second >= 0) {
       work.bytes = requested->second;
+    }
     // A copy to pageable memory blocks until it is done, whatever the call's name says.
     if (work.direction == Direction::d2h && contains(process_.strings[work.name], "Pageable")) {
       awaited_streams_[work.correlation] = work.stream;

@@ -77,8 +77,9 @@ bool for_each_member(json::value value, Visit visit) {
   if (value.get_object().get(object) != simdjson::SUCCESS) return false;
   for (auto result : object) {
     json::field field;
-    if (std::move(result).get(field) != simdjson::SUCCESS || !visit(field.key().raw(), field.value()))
+    if (std::move(result).get(field) != simdjson::SUCCESS || !visit(field.key().raw(), field.value())) {
       return false;
+    }
   }
   return true;
 }
@@ -151,8 +152,9 @@ bool read_event(json::value object, Event& event) {
 // Also 3.0 and "3", as a trace has them after a trip through other tools.
 bool get_integer(simdjson::simdjson_result<simdjson::dom::element> member, int64_t& number) {
   simdjson::dom::element value;
-  if (std::move(member).get(value) != simdjson::SUCCESS || !(value.is_number() || value.is_string()))
+  if (std::move(member).get(value) != simdjson::SUCCESS || !(value.is_number() || value.is_string())) {
     return false;
+  }
   const std::optional<int64_t> parsed = scaled_integer(simdjson::minify(value), 0);
   number = parsed.value_or(0);
   return parsed.has_value();

@@ -69,21 +69,24 @@ class Reader {
           fmt::format("{} has {}, which are not read; PyTorch times no kernels while it collects counters",
                       path_, count_of(counter_ranges_, "counter range")));
     }
-    for (auto& [rank, builder] : builders_)
+    for (auto& [rank, builder] : builders_) {
       part.ranks.push_back(builder.finish(header_, rank ? rank : header_.rank, path_));
+    }
     return part;
   }
 
  private:
   [[noreturn]] void refuse(bool whole) const {
-    if (!source_.damage().empty())
+    if (!source_.damage().empty()) {
       throw Foreign("{} cannot be read: {}; copy it again", path_, source_.damage());
+    }
     if (!whole) {
       throw Foreign("{} is cut short or is not valid JSON at byte {}, before any PyTorch profiler event",
                     path_, json_.offset());
     }
-    if (!saw_events_)
+    if (!saw_events_) {
       throw Foreign("{} is JSON, but not a PyTorch profiler trace: it has no \"traceEvents\"", path_);
+    }
     throw Foreign(
         "{} has no PyTorch profiler events; gpuwhy reads what torch.profiler's export_chrome_trace writes",
         path_);
@@ -210,8 +213,9 @@ class Reader {
   void place(const Event& event) {
     // A file that merges ranks has the rank in each event.
     if (builder_ == nullptr || event.rank != rank_) {
-      if (builders_.size() == kMostRanksInAFile)
+      if (builders_.size() == kMostRanksInAFile) {
         throw Error("{} has more than {} ranks, which is the limit for one file", path_, kMostRanksInAFile);
+      }
       rank_ = event.rank;
       builder_ = &builders_[rank_];
     }
