@@ -92,18 +92,18 @@ RankSummary summarise_rank(model::Rank& rank, Totals& totals) {
   std::map<std::string, UsedDevice> devices;
   for (model::Process& process : rank.processes) {
     add_process(process, summary);
-    summary.paused = !indexed.emplace_back(process).unrecorded().empty() || summary.paused;
+    indexed.emplace_back(process);
+    if (!indexed.back().unrecorded().empty()) summary.paused = true;
     add_totals(indexed.back(), totals);
     add_waits(indexed.back(), totals);
     place_work(indexed.back(), devices);
   }
+  const OpenWork* unfinished = oldest_open_work(summary, model::OpenKind::work);
   for (auto& [key, used] : devices) {
     // A rank whose own times were lost to damage has only its work to go by.
     const Interval life = rank.life.length() > 0 ? rank.life : Interval{INT64_MAX, INT64_MIN};
     GpuSummary& gpu = summary.gpus.emplace_back(summarise_gpu(std::move(used.work), life, totals));
-    if (const OpenWork* open = oldest_open_work(summary, model::OpenKind::work)) {
-      gpu.unfinished_ns = std::min(gpu.tail_ns, open->open_ns);
-    }
+    if (unfinished != nullptr) gpu.unfinished_ns = std::min(gpu.tail_ns, unfinished->open_ns);
     gpu.device = used.device;
     gpu.device_key = key;
     gpu.imported = !summary.origin.empty();

@@ -48,6 +48,11 @@ PendingList take_first(PendingList& list) {
   return {index, index};
 }
 
+// The program has not waited for anything, and another occasion will come soon.
+bool is_in_passing(Occasion occasion) {
+  return occasion == Occasion::enqueuing || occasion == Occasion::timer;
+}
+
 // False while the command is still to finish. A runtime gives times only for a complete command, so the
 // state is needed only to find failures. On AMD, asking for it flushes the queue, so we do that only where
 // the program has flushed it anyway.
@@ -63,7 +68,7 @@ bool record_if_complete(Thread& thread, const Pending& pending, Occasion occasio
   };
   wire::Outcome outcome = wire::kTimed;
   if (!ask_times()) {
-    if (occasion == Occasion::enqueuing || occasion == Occasion::timer) return false;
+    if (is_in_passing(occasion)) return false;
     cl_int state = CL_INVALID_EVENT;
     next.clGetEventInfo(pending.event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr);
     if (state > CL_COMPLETE) return false;
@@ -88,7 +93,7 @@ void release_late(Queue& queue, cl_event event) {
 bool take_turn(Queue& queue, Occasion occasion) {
   constexpr int64_t kPatienceNs = 20'000'000;
   if (wire::replace(queue.collecting, 0U, 1U)) return true;
-  if (occasion == Occasion::enqueuing || occasion == Occasion::timer) return false;
+  if (is_in_passing(occasion)) return false;
   const int64_t deadline = wire::clock_ns(CLOCK_BOOTTIME) + kPatienceNs;
   while (wire::clock_ns(CLOCK_BOOTTIME) < deadline) {
     sched_yield();
