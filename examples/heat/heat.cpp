@@ -1,16 +1,15 @@
-// The heat equation on a cube, by explicit steps in OpenCL. As it stands it keeps the device busy. Each
-// switch plants one fault that real codes have, and none changes the result.
+// The heat equation on a cube, by explicit steps. As it stands it keeps the device busy. Each switch plants
+// one fault that real codes have, and none changes the result. C++17, as nvcc and hipcc compile it too.
 #include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <gpuwhy/gpuwhy.hpp>
-#include <numbers>
 #include <string_view>
 #include <vector>
 
-#include "opencl.h"
+#include "backend.h"
 
 namespace {
 
@@ -25,25 +24,6 @@ Faults:
 )";
 
 constexpr float kRate = 0.125F;  // diffusivity * dt / dx^2; stable up to 1/6
-
-// The field has a border one cell thick that stays at 0.
-constexpr const char* kSource = R"(
-kernel void diffuse(global const float* restrict old, global float* restrict next, int edge, float rate,
-                    int first_y, int first_z) {
-  const size_t row = edge, plane = row * row;
-  const size_t i = (get_global_id(2) + first_z) * plane + (get_global_id(1) + first_y) * row + get_global_id(0) + 1;
-  const float around = old[i - 1] + old[i + 1] + old[i - row] + old[i + row] + old[i - plane] + old[i + plane];
-  next[i] = old[i] + rate * (around - 6.0f * old[i]);
-})";
-
-struct Options {
-  int size = 0;  // 0 until a default has been chosen for the device
-  int steps = 0;
-  bool sync_per_launch = false;
-  bool copy_per_step = false;
-  bool tiny_kernels = false;
-  bool slow_host = false;
-};
 
 [[noreturn]] void show_usage(int status) {
   std::fputs(kUsage, status == 0 ? stdout : stderr);
@@ -79,8 +59,9 @@ Options parse_options(int argc, char** argv) {
   return options;
 }
 
-// Large enough that a step takes several times as long as its launch.
-int default_size(const Device& device) {
+// Large enough that a step takes several times as long as its launch, and small enough that a wait
+// after each step costs over a tenth of the time.
+int default_size(const Hardware& device) {
   const double cells_per_unit = device.is_gpu ? 65536 : 131072;
   return 16 * std::clamp(static_cast<int>(std::lround(std::cbrt(cells_per_unit * device.compute_units) / 16)),
                          4, 16);
@@ -89,7 +70,7 @@ int default_size(const Device& device) {
 // A half sine wave along each axis keeps its shape and only decays, so the exact result is known.
 class Wave {
  public:
-  explicit Wave(int size) : edge_(size + 2), angle_(std::numbers::pi / (size + 1)) {}
+  explicit Wave(int size) : edge_(size + 2), angle_(std::acos(-1.0) / (size + 1)) {}
 
   std::vector<float> at_step(int step) const {
     const double height = std::pow(1 - 6 * kRate * (1 - std::cos(angle_)), step);
@@ -112,31 +93,14 @@ class Wave {
 
 class Solver {
  public:
-  Solver(const Device& device, const Options& options, std::vector<float>& field)
-      : options_(options), field_(field) {
+  Solver(Backend& backend, const Options& options, std::vector<float>& field)
+      : backend_(backend), options_(options), field_(field) {
     const gpuwhy::Region region("setup");
-    cl_int status = CL_SUCCESS;
-    context_ = clCreateContext(nullptr, 1, &device.id, nullptr, nullptr, &status);
-    check(status, "clCreateContext");
-    queue_ = clCreateCommandQueue(context_, device.id, 0, &status);
-    check(status, "clCreateCommandQueue");
-    kernel_ = build_kernel(context_, device, kSource, "diffuse");
-    for (cl_mem* buffer : {&old_, &next_}) {
-      *buffer = clCreateBuffer(context_, CL_MEM_READ_WRITE, bytes(), nullptr, &status);
-      check(status, "clCreateBuffer");
-      upload(*buffer);
+    backend_.prepare(options.size, kRate);
+    for (const int which : {0, 1}) {
+      backend_.allocate(which, bytes());
+      upload(which);
     }
-    set_argument(2, options.size + 2);
-    set_argument(3, kRate);
-  }
-  Solver(const Solver&) = delete;
-
-  ~Solver() {
-    clReleaseMemObject(old_);
-    clReleaseMemObject(next_);
-    clReleaseKernel(kernel_);
-    clReleaseCommandQueue(queue_);
-    clReleaseContext(context_);
   }
 
   void solve() {
@@ -150,51 +114,33 @@ class Solver {
       }
       if (options_.slow_host && done % 50 == 0) run_diagnostics();
       // Rarely enough to cost nothing, and it keeps the queue's memory bounded.
-      if (done % kStepsPerBatch == 0) check(clFinish(queue_), "clFinish");
+      if (done % kStepsPerBatch == 0) backend_.wait();
     }
     download();
   }
 
  private:
   size_t bytes() const { return field_.size() * sizeof(float); }
+  void upload(int which) { backend_.upload(which, field_.data(), bytes()); }
+  void download() { backend_.download(old_, field_.data(), bytes()); }
 
-  template <class Value>
-  void set_argument(cl_uint index, Value value) {
-    check(clSetKernelArg(kernel_, index, sizeof(Value[1]), &value), "clSetKernelArg");
-  }
-
-  void upload(cl_mem buffer) {
-    check(clEnqueueWriteBuffer(queue_, buffer, CL_TRUE, 0, bytes(), field_.data(), 0, nullptr, nullptr),
-          "clEnqueueWriteBuffer");
-  }
-
-  void download() {
-    check(clEnqueueReadBuffer(queue_, old_, CL_TRUE, 0, bytes(), field_.data(), 0, nullptr, nullptr),
-          "clEnqueueReadBuffer");
-  }
-
-  void launch(int first_y, int first_z, size_t rows, size_t planes) {
-    set_argument(4, first_y);
-    set_argument(5, first_z);
-    const size_t cells[] = {static_cast<size_t>(options_.size), rows, planes};
-    check(clEnqueueNDRangeKernel(queue_, kernel_, 3, nullptr, cells, nullptr, 0, nullptr, nullptr),
-          "clEnqueueNDRangeKernel");
-    if (options_.sync_per_launch) check(clFinish(queue_), "clFinish");
+  void launch(Rows rows) {
+    backend_.launch(rows);
+    if (options_.sync_per_launch) backend_.wait();
   }
 
   void step() {
     const gpuwhy::Region region("step");
-    set_argument(0, old_);
-    set_argument(1, next_);
+    backend_.begin_step(old_);
     if (options_.tiny_kernels) {
       for (int z = 1; z <= options_.size; ++z) {
-        for (int y = 1; y <= options_.size; ++y) launch(y, z, 1, 1);
+        for (int y = 1; y <= options_.size; ++y) launch({y, z, 1, 1});
       }
     } else {
-      launch(1, 1, options_.size, options_.size);
+      launch({1, 1, options_.size, options_.size});
     }
-    check(clFlush(queue_), "clFlush");
-    std::swap(old_, next_);
+    backend_.end_step();
+    old_ = 1 - old_;
   }
 
   // A median by a full sort, on one core, while the device has nothing to do.
@@ -205,13 +151,10 @@ class Solver {
     median_ = field_[field_.size() / 2];
   }
 
+  Backend& backend_;
   const Options& options_;
   std::vector<float>& field_;
-  cl_context context_;
-  cl_command_queue queue_;
-  cl_kernel kernel_;
-  cl_mem old_ = nullptr;
-  cl_mem next_ = nullptr;
+  int old_ = 0;
   float median_ = 0;
 };
 
@@ -219,16 +162,17 @@ class Solver {
 
 int main(int argc, char** argv) {
   Options options = parse_options(argc, argv);
-  const Device device = pick_device();
+  const std::unique_ptr<Backend> backend = open_backend();
+  const Hardware device = backend->hardware();
   if (options.size == 0) options.size = default_size(device);
-  if (options.steps == 0) options.steps = options.tiny_kernels ? 10 : 3000;
+  if (options.steps == 0) options.steps = backend->default_steps(options);
   std::printf("heat: %d^3 cells, %d steps, on %s (%s, %s)\n", options.size, options.steps,
               device.name.c_str(), device.is_gpu ? "a GPU" : "not a GPU", device.platform.c_str());
   std::fflush(stdout);
 
   const Wave wave(options.size);
   std::vector<float> field = wave.at_step(0);
-  Solver solver(device, options, field);
+  Solver solver(*backend, options, field);
   const auto start = std::chrono::steady_clock::now();
   solver.solve();
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
