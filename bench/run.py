@@ -7,69 +7,21 @@ import json
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from common import BUILD, GPUWHY, RUN, Row, Timed, take_turns, timed
 from kineto_trace import write_trace
 
-BUILD = Path(__file__).resolve().parent.parent / "build"
-GPUWHY = str(BUILD / "bin/gpuwhy")
 RANGE_LOOP = str(BUILD / "bench/range_loop")
 LAUNCH_LOOP = str(BUILD / "bench/launch_loop")
-RUN = [GPUWHY, "run", "-o", "runs", "--"]
 NSYS = os.environ.get("NSYS") or shutil.which("nsys") or ""
 NSYS_RUN = [NSYS, "profile", "-t", "nvtx", "--sample=none", "--cpuctxsw=none", "-f", "true", "-o", "peer"]
 MILLION = 1_000_000
 MIB = 1 << 20
-
-
-@dataclass
-class Row:
-    what: str
-    unit: str
-    ours: float
-    beside: str
-    theirs: float | None
-    target: str
-    met: Callable[[float, float], bool]
-
-    def figure(self, value: float) -> str:
-        return f"{value:,.{0 if value >= 100 else 1 if value >= 1 else 2}f} {self.unit}"
-
-    def __str__(self) -> str:
-        cells = [self.what, self.figure(self.ours), f"{self.beside}: not installed", "", self.target, ""]
-        if self.theirs is not None:
-            ratio = self.ours / self.theirs
-            cells[2] = f"{self.beside}: {self.figure(self.theirs)}"
-            cells[3] = f"1/{1 / ratio:.0f}" if ratio < 0.2 else f"{ratio:.2f}"
-            cells[5] = "yes" if self.met(self.ours, self.theirs) else "NO"
-        return f"| {' | '.join(cells)} |"
-
-
-@dataclass
-class Timed:
-    ms: float
-    output: str
-
-    def result(self, index: int = 0) -> float:
-        return float(self.output.split("result ")[1].split()[index])
-
-
-def timed(command: Sequence[str]) -> Timed:
-    start = time.perf_counter()
-    done = subprocess.run(command, check=True, capture_output=True, text=True)
-    return Timed((time.perf_counter() - start) * 1000, done.stdout)
-
-
-def take_turns(rounds: int, *commands: Sequence[str]) -> list[list[Timed]]:
-    """Alternates between the commands, so that a slow minute hits them all."""
-    return [list(runs) for runs in zip(*[[timed(command) for command in commands] for _ in range(rounds)])]
 
 
 def median_ms(runs: list[Timed]) -> float:

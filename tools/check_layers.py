@@ -14,7 +14,9 @@ MAY_USE: dict[str, set[str]] = {
     "import": {"base", "model"},
     "analysis": {"base", "model"},
     "render": {"base", "model", "analysis"},
-    "collect": {"base", "model", "wire", "recording"},
+    "symbols": {"base"},
+    "sampling": {"base", "model", "symbols"},
+    "collect": {"base", "model", "wire", "recording", "symbols", "sampling"},
     "cli": {"base", "model", "wire", "recording", "import", "analysis", "render", "collect"},
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^/">]+)/', re.MULTILINE)

@@ -1,8 +1,10 @@
 # The agent lands in someone else's process: it links the C library alone and exports only its hooks.
 add_library(gpuwhy_agent MODULE
-  core/calibration.cpp core/gate.cpp core/hand_off.cpp core/names.cpp core/own_file.cpp core/process.cpp
-  core/ranges.cpp core/settings.cpp core/system.cpp core/thread.cpp core/timer.cpp
+  core/calibration.cpp core/devices.cpp core/gate.cpp core/hand_off.cpp core/libraries.cpp core/names.cpp
+  core/notices.cpp core/own_file.cpp core/process.cpp core/ranges.cpp core/settings.cpp core/system.cpp
+  core/thread.cpp core/timer.cpp
   api/entry.cpp
+  gpu/runtime.cpp
   nvtx/injection.cpp nvtx/strings.cpp
   opencl/calls.cpp opencl/devices.cpp opencl/enqueues.cpp opencl/layer.cpp opencl/pending.cpp opencl/queues.cpp
   roctx/interpose.cpp)
@@ -27,3 +29,7 @@ endif()
 
 add_subdirectory(glibc)
 target_link_libraries(gpuwhy_agent PRIVATE gpuwhy_wire gpuwhy_old_glibc)
+
+foreach(source cuda directives hip kokkos mpi nccl openacc openmp)
+  add_subdirectory(${source})
+endforeach()

@@ -8,12 +8,14 @@ namespace gpuwhy::analysis {
 struct Largest {
   std::string name;
   int64_t ns = 0;
+  bool sampled = false;
 };
 
 struct IdleShare {
   int64_t ns = 0;
   int64_t gaps = 0;
-  int64_t own_ns = 0;  // of `ns`, what our hooks took
+  int64_t own_ns = 0;            // of `ns`, what our hooks took
+  int64_t communication_ns = 0;  // of `ns`, in MPI or NCCL calls
   Largest region;
   Largest activity;
   Largest wait;  // the blocking call that let the queue run dry

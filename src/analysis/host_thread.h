@@ -11,6 +11,7 @@ class HostThread {
     const std::string* region;    // null if none
     const std::string* activity;  // a runtime call, else an operator, else a Python function; null if none
     const model::Call* call;
+    Interval when;
   };
 
   HostThread(const IndexedProcess& process, uint32_t thread)
@@ -21,7 +22,9 @@ class HostThread {
         regions_(own_regions_),
         process_regions_(process.ranges_of(model::RangeKind::process_region, thread)),
         operations_(process.ranges_of(model::RangeKind::operation, thread)),
-        frames_(process.ranges_of(model::RangeKind::frame, thread)) {}
+        frames_(process.ranges_of(model::RangeKind::frame, thread)),
+        samples_{process.ranges_of(model::RangeKind::running, thread),
+                 process.ranges_of(model::RangeKind::blocked, thread)} {}
 
   // `visit(call or null, ns)`. It keeps its own place, so describe() can follow on the same window.
   template <class Visit>
@@ -34,12 +37,24 @@ class HostThread {
   void describe(Interval window, Visit visit) {
     first_of(regions_, process_regions_, window, [&](const std::string* region, Interval in_region) {
       calls_.cover(in_region, [&](const model::Call* call, Interval piece) {
-        if (call != nullptr) return visit(Doing{region, &process_.text(call->name), call}, piece.length());
+        if (call != nullptr)
+          return visit(Doing{region, &process_.text(call->name), call, piece}, piece.length());
         first_of(operations_, frames_, piece, [&](const std::string* activity, Interval part) {
-          visit(Doing{region, activity, nullptr}, part.length());
+          visit(Doing{region, activity, nullptr, part}, part.length());
         });
       });
     });
+  }
+
+  // `visit(stack, ns that it stands for)` for each sample that was taken within the window.
+  template <class Visit>
+  void for_each_sample(Interval window, Visit visit) {
+    for (std::span<const model::Range>& ahead : samples_) {
+      for (; !ahead.empty() && ahead[0].start < window.end; ahead = ahead.subspan(1)) {
+        if (ahead[0].start >= window.start)
+          visit(process_.text(ahead[0].name), ahead[0].end - ahead[0].start);
+      }
+    }
   }
 
   int64_t regions_begun(Interval window) const {
@@ -71,6 +86,7 @@ class HostThread {
   Ranges process_regions_;
   Ranges operations_;
   Ranges frames_;
+  std::span<const model::Range> samples_[2];
 };
 
 }  // namespace gpuwhy::analysis

@@ -1,6 +1,7 @@
 #include "analysis/idle.h"
 
 #include "analysis/host_thread.h"
+#include "analysis/idle_tally.h"
 #include "base/units.h"
 
 namespace gpuwhy::analysis {
@@ -23,10 +24,6 @@ bool is_bulk_copy(const Work& work) {
   return work.bytes >= 0 ? work.bytes >= kBulkCopyBytes : work.end - work.start > 20 * kMicrosecond;
 }
 
-void keep_larger(Largest& largest, const std::string& name, int64_t ns) {
-  if (ns > largest.ns) largest = {name, ns};
-}
-
 // What the launching thread's calls tell about one gap.
 struct Survey {
   const Call* wait = nullptr;
@@ -44,9 +41,8 @@ class IdleExplainer {
     const auto explain = [&](Interval part) {
       if (part.start >= part.end) return;
       if (launch == nullptr) return add(cause, {}, part.length());
-      thread_of(nearest, *launch).describe(part, [&](HostThread::Doing doing, int64_t ns) {
-        add(cause, doing, ns);
-      });
+      HostThread& thread = thread_of(nearest, *launch);
+      thread.describe(part, [&](HostThread::Doing doing, int64_t) { add(cause, doing, thread); });
     };
     gpu_.unrecorded_ns += nearest.process->unrecorded().length_within(window);
     for (const Interval off : nearest.process->unrecorded().overlapping(window)) {
@@ -96,10 +92,11 @@ class IdleExplainer {
                               : blocked && !held     ? overhead
                                                      : own_work;
       if (cause == own_work) host_side_ns += ns;
-      add(cause, doing, ns);
+      add(cause, doing, thread);
     });
     ++gpu_.idle(own_work).gaps;
-    if (survey.wait != nullptr) waits_[{own_work, &next.process->text(survey.wait->name)}] += gap.length();
+    if (survey.wait != nullptr)
+      tally_.add_wait(own_work, &next.process->text(survey.wait->name), gap.length());
     gpu_.idle(own_work).own_ns +=
         std::min(host_side_ns, own_cost(next, survey.calls + thread.regions_begun(on_host)));
 
@@ -110,24 +107,7 @@ class IdleExplainer {
     add_gap(first_use ? IdleCause::setup : IdleCause::queued, enqueued_ns, &kEnqueued);
   }
 
-  void finish(Totals& totals) {
-    Totals own;
-    std::map<std::pair<IdleCause, std::string>, int64_t> regions;
-    std::map<std::pair<IdleCause, std::string>, int64_t> activities;
-    std::map<std::pair<IdleCause, std::string>, int64_t> waits;
-    const auto text = [](const std::string* name) { return name != nullptr ? *name : std::string(); };
-    for (const auto& [key, ns] : tally_) {
-      const auto [cause, region, activity] = key;
-      own.idle[{cause, text(region), text(activity)}] += ns;
-      if (region != nullptr) regions[{cause, *region}] += ns;
-      if (activity != nullptr) activities[{cause, *activity}] += ns;
-    }
-    for (const auto& [key, ns] : waits_) waits[{key.first, *key.second}] += ns;
-    for (const auto& [key, ns] : regions) keep_larger(gpu_.idle(key.first).region, key.second, ns);
-    for (const auto& [key, ns] : activities) keep_larger(gpu_.idle(key.first).activity, key.second, ns);
-    for (const auto& [key, ns] : waits) keep_larger(gpu_.idle(key.first).wait, key.second, ns);
-    totals.merge(std::move(own));
-  }
+  void finish(Totals& totals) { tally_.finish(gpu_, totals); }
 
  private:
   static inline const std::string kEnqueued = kAlreadyEnqueued;
@@ -183,7 +163,17 @@ class IdleExplainer {
   void add(IdleCause cause, HostThread::Doing doing, int64_t ns) {
     if (ns <= 0) return;
     gpu_.idle(cause).ns += ns;
-    tally_[{cause, doing.region, doing.activity}] += ns;
+    tally_.add(cause, doing.region, doing.activity, ns);
+  }
+
+  void add(IdleCause cause, HostThread::Doing doing, HostThread& thread) {
+    add(cause, doing, doing.when.length());
+    if (doing.call != nullptr && model::is_communication(doing.call->kind))
+      gpu_.idle(cause).communication_ns += doing.when.length();
+    if (doing.activity != nullptr) return;
+    thread.for_each_sample(doing.when, [&](std::string_view stack, int64_t ns) {
+      tally_.add_sample(cause, doing.region, stack, ns);
+    });
   }
 
   void add_gap(IdleCause cause, int64_t ns, const std::string* activity = nullptr) {
@@ -193,8 +183,7 @@ class IdleExplainer {
 
   GpuSummary& gpu_;
   std::map<std::pair<const IndexedProcess*, uint32_t>, HostThread> threads_;
-  std::map<std::tuple<IdleCause, const std::string*, const std::string*>, int64_t> tally_;
-  std::map<std::pair<IdleCause, const std::string*>, int64_t> waits_;
+  IdleTally tally_;
 };
 
 }  // namespace

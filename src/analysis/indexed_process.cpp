@@ -2,6 +2,8 @@
 
 #include <tuple>
 
+#include "base/text.h"
+
 namespace gpuwhy::analysis {
 namespace {
 
@@ -106,7 +108,19 @@ void IndexedProcess::link_launches() {
     });
     const bool linked = found != by_correlation.end() && calls[*found].correlation == work.correlation;
     launches_.push_back(linked ? *found : kNoCall);
+    if (linked && blocks_its_caller(work, calls[*found])) process_.calls[*found].kind = model::CallKind::wait;
   }
+}
+
+// A copy to pageable memory blocks until it is done, whatever the call's name says.
+bool IndexedProcess::blocks_its_caller(const Work& work, const Call& launch) const {
+  return work.kind == model::WorkKind::copy && work.direction == model::Direction::d2h &&
+         contains(text(work.name), "Pageable") && contains(text(launch.name), "Memcpy");
+}
+
+uint32_t IndexedProcess::stream_of(const Work& work) const {
+  const Call* launch = launch_of(work);
+  return launch != nullptr && launch->stream != model::kAnyStream ? launch->stream : work.stream;
 }
 
 const Call* IndexedProcess::launch_of(const Work& work) const {

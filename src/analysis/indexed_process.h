@@ -22,6 +22,8 @@ class IndexedProcess {
 
   // Null if the call is not in the trace.
   const model::Call* launch_of(const model::Work& work) const;
+  // As the calls know it. A vendor's tracer numbers streams in its own way, and AMD's sees only queues.
+  uint32_t stream_of(const model::Work& work) const;
   model::KernelClass class_of(const model::Work& work) const;
   // Whether this is the kernel's first run in the trace. Runtimes compile or load a kernel on its first run.
   bool is_first_use(const model::Work& work) const;
@@ -40,6 +42,7 @@ class IndexedProcess {
   };
 
   void link_launches();
+  bool blocks_its_caller(const model::Work& work, const model::Call& launch) const;
 
   model::Process& process_;
   std::vector<uint32_t> launches_;                   // for each work row, its call's row

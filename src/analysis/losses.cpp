@@ -15,11 +15,21 @@ void warn_of_costs(const model::Costs& costs, bool imported, std::vector<std::st
     warnings.push_back(fmt::format("{} dropped, so counts and totals are too low: {}",
                                    count_of(count, "event was", "events were"), why));
   };
-  dropped(saturating_add(costs.dropped, -std::max<int64_t>(costs.over_limit, 0)),
+  const int64_t for_other_reasons =
+      saturating_add(std::max<int64_t>(costs.over_limit, 0), std::max<int64_t>(costs.vendor_dropped, 0));
+  dropped(saturating_add(costs.dropped, -for_other_reasons),
           "there was no room for them; record less (--trace, --region) or give the agent more (--memory)");
   dropped(costs.over_limit,
           "they passed a fixed limit (regions 128 deep; 4,096 open ROCTx ranges; 131,072 OpenCL commands in "
           "flight; 1,024 queues)");
+  dropped(costs.vendor_dropped,
+          "the vendor's tracer had no room for them; record less (--region, --duration)");
+  if (costs.held_back > 0) {
+    warnings.push_back(
+        fmt::format("{} finished, but the vendor's tracer still held the records when the process was last "
+                    "seen; that time counts as not recorded",
+                    count_of(costs.held_back, "launch", "launches")));
+  }
   if (costs.names_lost > 0) {
     warnings.push_back(
         fmt::format("{} listed as \"(name lost)\": there were too many different names; raise --memory",

@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "analysis/communication.h"
 #include "analysis/timeline.h"
 #include "analysis/waits.h"
 
@@ -51,13 +52,18 @@ void add_process(const model::Process& process, RankSummary& summary) {
   summary.origin = info.origin;
   summary.events +=
       static_cast<int64_t>(process.row_count()) -
-      std::count_if(process.ranges.begin(), process.ranges.end(),
-                    [](const model::Range& range) { return range.kind == model::RangeKind::unrecorded; });
+      std::count_if(process.ranges.begin(), process.ranges.end(), [](const model::Range& range) {
+        return range.kind == model::RangeKind::unrecorded || is_sample(range);
+      });
   merge_costs(summary.costs, info.costs);
   summary.sources.insert(summary.sources.end(), info.sources.begin(), info.sources.end());
   summary.warnings.insert(summary.warnings.end(), info.warnings.begin(), info.warnings.end());
   for (const model::OpenItem& item : info.open) {
-    summary.open.push_back({item, info.pid, std::max<int64_t>(info.last_seen_ns - item.start_ns, 0)});
+    const auto since = [&](int64_t ns) { return std::max<int64_t>(info.last_seen_ns - ns, 0); };
+    const bool on_known_device = item.device && static_cast<uint64_t>(*item.device) < info.devices.size();
+    summary.open.push_back({item, info.pid, since(item.start_ns),
+                            since(std::max(item.start_ns, item.last_enqueued_ns)),
+                            on_known_device ? key_of(info.devices[*item.device], info) : ""});
   }
   if (const std::string size = value_of(info.environment, "WORLD_SIZE");
       !info.origin.empty() && !size.empty()) {
@@ -77,8 +83,9 @@ const OpenWork* oldest_open_work(const RankSummary& rank, model::OpenKind kind) 
 
 void merge_costs(model::Costs& into, const model::Costs& more) {
   using model::Costs;
-  for (const auto sum : {&Costs::dropped, &Costs::over_limit, &Costs::names_lost, &Costs::untimed,
-                         &Costs::failed, &Costs::own_ns}) {
+  for (const auto sum :
+       {&Costs::dropped, &Costs::over_limit, &Costs::names_lost, &Costs::untimed, &Costs::failed,
+        &Costs::own_ns, &Costs::vendor_dropped, &Costs::held_back, &Costs::vendor_ns}) {
     into.*sum = saturating_add(into.*sum, more.*sum);
   }
   into.event_ps = std::max(into.event_ps, more.event_ps);
@@ -96,14 +103,18 @@ RankSummary summarise_rank(model::Rank& rank, Totals& totals) {
     if (!indexed.back().unrecorded().empty()) summary.paused = true;
     add_totals(indexed.back(), totals);
     add_waits(indexed.back(), totals);
+    add_communication(process, rank.number, totals);
     place_work(indexed.back(), devices);
   }
-  const OpenWork* unfinished = oldest_open_work(summary, model::OpenKind::work);
+
   for (auto& [key, used] : devices) {
     // A rank whose own times were lost to damage has only its work to go by.
     const Interval life = rank.life.length() > 0 ? rank.life : Interval{INT64_MAX, INT64_MIN};
     GpuSummary& gpu = summary.gpus.emplace_back(summarise_gpu(std::move(used.work), life, totals));
-    if (unfinished != nullptr) gpu.unfinished_ns = std::min(gpu.tail_ns, unfinished->open_ns);
+    for (const OpenWork& open : summary.open) {
+      if (open.runs_on(key))
+        gpu.unfinished_ns = std::max(gpu.unfinished_ns, std::min(gpu.tail_ns, open.open_ns));
+    }
     gpu.device = used.device;
     gpu.device_key = key;
     gpu.imported = !summary.origin.empty();

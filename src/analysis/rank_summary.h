@@ -8,7 +8,13 @@ namespace gpuwhy::analysis {
 struct OpenWork {
   model::OpenItem item;
   int64_t pid;
-  int64_t open_ns;  // how long it had been open when the process was last seen
+  int64_t open_ns;         // how long it had been open when the process was last seen
+  int64_t quiet_ns;        // the same, but no longer than since a launch that shows that the host went on
+  std::string device_key;  // empty if unknown
+
+  bool runs_on(const std::string& key) const {
+    return item.kind == model::OpenKind::work && (device_key.empty() || device_key == key);
+  }
 };
 
 // All that is kept of a rank once its events are gone.

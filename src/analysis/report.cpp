@@ -5,6 +5,7 @@
 
 #include "analysis/losses.h"
 #include "analysis/rules/rules.h"
+#include "analysis/untraced.h"
 #include "base/parallel.h"
 
 namespace gpuwhy::analysis {
@@ -12,9 +13,9 @@ namespace {
 
 using model::Status;
 
-template <class Value, class Cost>
-Ranked<Value> ranked(ByName<Value>& values, Cost cost) {
-  Ranked<Value> rows;
+template <class Map, class Cost>
+auto ranked(Map& values, Cost cost) {
+  std::vector<std::pair<typename Map::key_type, typename Map::mapped_type>> rows;
   rows.reserve(values.size());
   while (!values.empty()) {
     auto node = values.extract(values.begin());
@@ -32,7 +33,12 @@ void rank_totals(Totals& totals, Report& report) {
   report.copies = ranked(totals.copies, by_time);
   report.api = ranked(totals.api, by_time);
   report.regions = ranked(totals.regions, by_time);
-  report.marks = ranked(totals.marks, [](const Stats& stats) { return stats.calls; });
+  const auto by_calls = [](const Stats& stats) { return stats.calls; };
+  report.marks = ranked(totals.marks, by_calls);
+  report.counts = ranked(totals.counts, by_calls);
+  report.communication = ranked(totals.communication, by_time);
+  report.peers = ranked(totals.peers, [](const Stats& stats) { return stats.bytes; });
+  report.samples = ranked(totals.samples, by_time);
   for (auto& [name, stats] : ranked(totals.waits, by_time)) {
     WaitSummary wait{stats.calls, stats.total_ns, stats.total_ns,
                      ranked(stats.on, [](int64_t ns) { return ns; })};
@@ -58,6 +64,7 @@ void describe_run(const model::Job& job, Report& report) {
   run.ending.status = Status::lost;
   for (const RankSummary& rank : report.ranks) run.wall_ns = std::max(run.wall_ns, rank.wall_ns);
   const model::Command* chosen = nullptr;
+  std::set<std::string> libraries;
   const auto precedence = [](const model::Command& command) {
     return std::tuple(command.rank.has_value(), command.rank ? -badness(command.ending) : 0, command.rank,
                       saturating_add(command.start_ns, command.wall_offset_ns));
@@ -65,9 +72,11 @@ void describe_run(const model::Job& job, Report& report) {
   for (const model::Command& command : job.commands) {
     if (chosen == nullptr || precedence(command) < precedence(*chosen)) chosen = &command;
     run.wall_ns = std::max(run.wall_ns, command.last_seen_ns - command.start_ns);
+    libraries.insert(command.libraries.begin(), command.libraries.end());
     report.overhead.collector_cpu_ns =
         saturating_add(report.overhead.collector_cpu_ns, command.collector_cpu_ns);
   }
+  run.libraries.assign(libraries.begin(), libraries.end());
   if (chosen == nullptr) return;
   run.id = chosen->run_id;
   run.arguments = chosen->arguments;
@@ -82,11 +91,14 @@ void gather_ranks(Report& report) {
   });
   std::set<std::string> sources;
   std::set<std::string_view> devices;
+  std::set<std::string_view> warnings;
   for (const RankSummary& rank : report.ranks) {
     report.overhead.events += rank.events;
     merge_costs(report.overhead.costs, rank.costs);
     sources.insert(rank.sources.begin(), rank.sources.end());
-    report.warnings.insert(report.warnings.end(), rank.warnings.begin(), rank.warnings.end());
+    for (const std::string& warning : rank.warnings) {
+      if (warnings.insert(warning).second) report.warnings.push_back(warning);
+    }
     for (const GpuSummary& gpu : rank.gpus) {
       if (devices.insert(gpu.device_key).second) {
         report.devices.push_back({gpu.device, rank.host, gpu.device_key});
@@ -127,6 +139,7 @@ Report analyse(const model::Job& job) {
   describe_run(job, report);
   rank_totals(totals, report);
   warn_of_losses(job, report);
+  warn_of_untraced_runtimes(report);
   merge_costs(report.overhead.costs, {.dropped = events_lost});
   report.findings = find_causes(report.ranks);
   report.verdict = verdict_on(report);

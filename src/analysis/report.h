@@ -7,6 +7,8 @@ namespace gpuwhy::analysis {
 
 template <class Value>
 using Ranked = std::vector<std::pair<std::string, Value>>;  // the costliest first
+template <class Key>
+using RankedBy = std::vector<std::pair<Key, Stats>>;
 
 struct RunSummary {
   std::string id;
@@ -16,6 +18,7 @@ struct RunSummary {
   int64_t wall_ns = 0;
   std::vector<std::string> sources_wanted;
   std::vector<std::string> sources_seen;
+  std::vector<std::string> libraries;  // GPU runtimes that were loaded
 };
 
 struct WaitSummary {
@@ -48,6 +51,10 @@ struct Report {
   Ranked<Stats> api;
   Ranked<Stats> regions;
   Ranked<Stats> marks;
+  Ranked<Stats> counts;
+  RankedBy<CommunicationKey> communication;
+  RankedBy<PeerKey> peers;
+  RankedBy<SampleKey> samples;
   Ranked<WaitSummary> waits;
   std::vector<std::pair<IdleKey, int64_t>> idle;
   Overhead overhead;

@@ -1,20 +1,15 @@
 #include "analysis/short_name.h"
 
-#include <cxxabi.h>
-
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
-#include <memory>
 #include <vector>
 
 #include "base/text.h"
+#include "model/kernel_name.h"
 
 namespace gpuwhy::analysis {
 namespace {
-
-// The demangler's time and stack grow faster than its input.
-constexpr size_t kLongestMangled = 4096;
 
 bool in_identifier(char c) {
   return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
@@ -36,14 +31,9 @@ std::string leading_names(const std::string& mangled) {
   return join(words, "::") + (mangled[at] == 'I' ? "<...>" : "");
 }
 
-std::string demangled(std::string name) {
-  for (const std::string_view suffix : {" [clone .kd]", " (.kd)", ".kd"}) {
-    if (name.ends_with(suffix)) name.resize(name.size() - suffix.size());
-  }
-  if (!name.starts_with("_Z") || name.size() > kLongestMangled) return name;
-  const std::unique_ptr<char, void (*)(void*)> plain(
-      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  return plain ? plain.get() : leading_names(name);
+std::string demangled(std::string_view name) {
+  std::string plain = model::plain_kernel_name(name);
+  return plain.starts_with("_Z") ? leading_names(plain) : plain;
 }
 
 std::string without_signature(std::string name) {
@@ -122,7 +112,7 @@ std::string names_only(const std::string& name) {
 std::string short_kernel_name(std::string_view name, size_t width) {
   constexpr size_t kLongestConsidered = 16384;
   const auto fits = [&](const std::string& text) { return text_width(text) <= width; };
-  std::string text = without_signature(printable(demangled(std::string(name.substr(0, kLongestConsidered)))));
+  std::string text = without_signature(printable(demangled(name.substr(0, kLongestConsidered))));
   if (!fits(text)) text = without_namespaces(text);
   if (!fits(text) && contains(text, "<")) text = without_lambdas(text);
   if (!fits(text)) text = names_only(text);

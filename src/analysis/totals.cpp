@@ -53,11 +53,21 @@ class StatsById {
   std::vector<std::pair<model::StringId, Stats>> stats_;
 };
 
+// Shapes break ties, so that the result does not depend on the order.
+void keep_shape_of_longest(Stats& stats, int64_t ns, const LaunchShape& shape) {
+  if (ns > stats.max_ns || (ns == stats.max_ns && shape > stats.shape)) stats.shape = shape;
+}
+
 void add_work(const model::Process& process, Totals& totals) {
   StatsById kernels(process.strings);
   for (const model::Work& work : process.work) {
     Stats& stats =
         work.kind == model::WorkKind::kernel ? kernels[work.name] : totals.copies[direction_of(work)];
+    const LaunchShape shape{{work.grid_x, work.grid_y, work.grid_z},
+                            {work.block_x, work.block_y, work.block_z},
+                            work.registers,
+                            work.shared_bytes};
+    keep_shape_of_longest(stats, work.end - work.start, shape);
     stats.add(work.end - work.start);
     if (work.bytes >= 0) {
       stats.bytes = saturating_add(stats.bytes, work.bytes);
@@ -72,8 +82,13 @@ void add_calls(const model::Process& process, Totals& totals) {
   StatsById calls(process.strings);
   for (const model::Call& call : process.calls) {
     if (call.open) continue;
-    calls[call.name].add(call.end - call.start);
-    if (call.status != 0) ++calls[call.name].failed;
+    Stats& stats = calls[call.name];
+    stats.add(call.end - call.start);
+    if (call.status != 0) {
+      ++stats.failed;
+    } else if (call.bytes > 0) {
+      stats.bytes = saturating_add(stats.bytes, call.bytes);
+    }
   }
   calls.merge_into(totals.api);
 }
@@ -112,6 +127,18 @@ void add_ranges(const IndexedProcess& indexed, Totals& totals) {
   marks.merge_into(totals.marks);
 }
 
+void add_samples(const model::Process& process, Totals& totals) {
+  std::map<std::pair<model::StringId, RangeKind>, Stats> stacks;
+  for (const model::Range& range : process.ranges) {
+    if (is_sample(range)) stacks[{range.name, range.kind}].add(range.end - range.start);
+  }
+  for (const auto& [stack, stats] : stacks) {
+    totals
+        .samples[{std::string(headline_of(process.strings[stack.first])), stack.second == RangeKind::blocked}]
+        .merge(stats);
+  }
+}
+
 // Entries whose keys are new are moved, and only the rest are added.
 template <class Map, class Add>
 void merge_maps(Map& into, Map& from, Add add) {
@@ -137,15 +164,20 @@ void Stats::merge(const Stats& other) {
        {&Stats::calls, &Stats::total_ns, &Stats::gpu_ns, &Stats::bytes, &Stats::unsized, &Stats::failed}) {
     add_to(this->*sum, other.*sum);
   }
+  keep_shape_of_longest(*this, other.max_ns, other.shape);
   min_ns = std::min(min_ns, other.min_ns);
   max_ns = std::max(max_ns, other.max_ns);
 }
 
 void Totals::merge(Totals&& other) {
+  const auto merge_stats = [](Stats& into, const Stats& from) { into.merge(from); };
   for (const auto table :
-       {&Totals::kernels, &Totals::copies, &Totals::api, &Totals::regions, &Totals::marks}) {
-    merge_maps(this->*table, other.*table, [](Stats& into, const Stats& from) { into.merge(from); });
+       {&Totals::kernels, &Totals::copies, &Totals::api, &Totals::regions, &Totals::marks, &Totals::counts}) {
+    merge_maps(this->*table, other.*table, merge_stats);
   }
+  merge_maps(communication, other.communication, merge_stats);
+  merge_maps(peers, other.peers, merge_stats);
+  merge_maps(samples, other.samples, merge_stats);
   merge_maps(waits, other.waits, [](WaitStats& into, WaitStats& from) {
     add_to(into.calls, from.calls);
     add_to(into.total_ns, from.total_ns);
@@ -171,6 +203,9 @@ void add_totals(const IndexedProcess& indexed, Totals& totals) {
   add_work(indexed.process(), totals);
   add_calls(indexed.process(), totals);
   add_ranges(indexed, totals);
+  add_samples(indexed.process(), totals);
+  for (const model::Count& count : indexed.process().info.counts)
+    totals.counts[count.name].merge({.calls = count.count});
 }
 
 }  // namespace gpuwhy::analysis

@@ -19,9 +19,10 @@ class WaitCharger {
     ++charges.calls;
     charges.total_ns = saturating_add(charges.total_ns, wait.end - wait.start);
     find_awaited(wait);
-    const auto own_count = std::stable_partition(awaited_.begin(), awaited_.end(),
-                                                 [&](const Work* work) { return work->stream == stream_; }) -
-                           awaited_.begin();
+    const auto own_count =
+        std::stable_partition(awaited_.begin(), awaited_.end(),
+                              [&](const Work* work) { return indexed_.stream_of(*work) == stream_; }) -
+        awaited_.begin();
     const std::span<const Work* const> own(awaited_.data(), own_count);
     const std::span<const Work* const> others(awaited_.data() + own_count, awaited_.size() - own_count);
 
@@ -86,7 +87,7 @@ class WaitCharger {
         std::partition_point(all.begin(), all.end(), [&](const Work& row) { return row.end <= wait.start; });
     for (; work != all.end() && work->end <= wait.end + kClockSlackNs; ++work) {
       const Call* launch = indexed_.launch_of(*work);
-      if (launch == &wait) stream_ = work->stream;
+      if (launch == &wait) stream_ = indexed_.stream_of(*work);
       if (launch == nullptr || launch->start <= wait.start) awaited_.push_back(work);
     }
   }

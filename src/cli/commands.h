@@ -15,6 +15,9 @@ struct RunArguments {
   std::string delay;
   std::string duration;
   std::string memory;
+  std::string amd_tool = "auto";
+  int sample_hz = 0;
+  bool sample_by_interrupt = false;
   bool paused = false;
   bool quiet = false;
   std::span<char> own_arguments;

@@ -15,7 +15,7 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
   CLI::App* run = app.add_subcommand("run", "Record a command and its children, then print the verdict");
   run->add_option("-o,--output", arguments.output, "Folder to put the run in (default: gpuwhy-runs)")
       ->type_name("DIR");
-  run->add_option("--trace", arguments.trace, "Sources: opencl, nvtx, roctx, regions, all (default) or none")
+  run->add_option("--trace", arguments.trace, "What to record (default: all); see below")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("LIST");
@@ -30,9 +30,20 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
   run->add_flag("--paused", arguments.paused, "Record nothing until the program calls gpuwhy_start()");
   run->add_option("--memory", arguments.memory, "Most memory for the agent in each process (default: 32M)")
       ->type_name("SIZE");
+  run->add_option("--sample-rate", arguments.sample_hz, "Stack samples a second for each thread")
+      ->check(CLI::Range(1, 1000).description(""))
+      ->type_name("HZ");
+  run->add_flag("--sample-interrupt", arguments.sample_by_interrupt,
+                "Without perf events, stop running threads briefly to sample them");
+  run->add_option("--amd-tool", arguments.amd_tool,
+                  "What traces AMD GPUs: auto (default), sdk, rocprofv3 or rocprof")
+      ->check(CLI::IsMember({"auto", "sdk", "rocprofv3", "rocprof"}).description(""))
+      ->type_name("TOOL");
   run->add_flag("-q,--quiet", arguments.quiet, "Print no verdict");
   run->add_option("command", arguments.command, "The command and its arguments, after --")->type_name("");
   run->footer(
+      "Sources: cuda, hip, opencl, openmp, openacc, kokkos, mpi, nccl, nvtx, roctx, regions, stacks.\n"
+      "Not part of all: all-calls, unified-memory. no-SOURCE leaves one out; none records nothing.\n"
       "Exits as the command did.\n\nExamples:\n"
       "  gpuwhy run -- ./app --size 512\n"
       "  srun -n 16 gpuwhy run --delay 30s --duration 10s -- ./app\n"

@@ -21,24 +21,39 @@ namespace {
 constexpr int64_t kMostEventsForVerdict = 10'000'000;
 constexpr size_t kRowsInVerdict = 5;
 
-uint32_t parse_sources(const std::vector<std::string>& names) {
-  uint32_t mask = 0;
+uint32_t sources_named(std::string_view name) {
+  if (name == "all") return wire::kDefaultSources;
   std::string known;
-  for (const auto& [source, name] : wire::kSourceNames) {
-    known += fmt::format("{}, ", name);
-    if (std::count(names.begin(), names.end(), name) + std::count(names.begin(), names.end(), "all") > 0) {
-      mask |= source;
-    }
+  for (const auto& [source, its_name] : wire::kSourceNames) {
+    if (its_name == name) return source;
+    known += fmt::format("{}, ", its_name);
   }
-  for (const std::string& name : names) {
-    if (name == "none" && names.size() > 1) throw Error("--trace none cannot be combined with a source");
-    const auto named = [&](const wire::SourceName& source) { return source.name == name; };
-    if (name != "none" && name != "all" &&
-        std::none_of(std::begin(wire::kSourceNames), std::end(wire::kSourceNames), named)) {
-      throw Error("--trace: '{}' is not a source; choose from {}all and none", name, known);
-    }
+  throw Error("--trace: '{}' is not a source; choose from {}all and none", name, known);
+}
+
+// A list that only adds detail or leaves sources out starts from all.
+uint32_t parse_sources(const std::vector<std::string>& names) {
+  constexpr std::string_view kWithout = "no-";
+  if (std::count(names.begin(), names.end(), "none") > 0) {
+    if (names.size() > 1) throw Error("--trace none cannot be combined with a source");
+    return 0;
   }
-  return mask;
+  uint32_t wanted = 0;
+  uint32_t unwanted = 0;
+  for (const std::string_view name : names) {
+    const bool without = name.starts_with(kWithout);
+    (without ? unwanted : wanted) |= sources_named(name.substr(without ? kWithout.size() : 0));
+  }
+  if ((wanted & wire::kDefaultSources) == 0) wanted |= wire::kDefaultSources;
+  return wanted & ~unwanted;
+}
+
+collect::AmdTool parse_amd_tool(std::string_view name) {
+  using collect::AmdTool;
+  return name == "sdk"         ? AmdTool::sdk
+         : name == "rocprofv3" ? AmdTool::rocprofv3
+         : name == "rocprof"   ? AmdTool::rocprof
+                               : AmdTool::automatic;
 }
 
 std::optional<int64_t> parse_option(const char* option, const std::string& text,
@@ -59,7 +74,7 @@ void check_regions(const collect::RunOptions& options) {
     throw Error("--region: the names may have {} bytes in all; use a pattern such as 'step*'",
                 wire::kMostPatternBytes);
   }
-  if (options.sources && (*options.sources & (wire::kNvtx | wire::kRoctx | wire::kRegionApi)) == 0) {
+  if (options.sources && (*options.sources & wire::kSourcesOfRegions) == 0) {
     throw Error("--region needs a source of regions; add nvtx, roctx or regions to --trace");
   }
 }
@@ -73,6 +88,9 @@ collect::RunOptions options_from(const RunArguments& arguments) {
       .duration_ns = parse_option("--duration", arguments.duration, parse_duration),
       .agent_bytes = parse_option("--memory", arguments.memory, parse_size),
       .paused = arguments.paused,
+      .amd_tool = parse_amd_tool(arguments.amd_tool),
+      .sample_hz = arguments.sample_hz > 0 ? std::optional<int64_t>(arguments.sample_hz) : std::nullopt,
+      .sample_by_interrupt = arguments.sample_by_interrupt,
       .own_arguments = arguments.own_arguments};
   if (options.command.empty()) throw Error("run needs a command, as in: gpuwhy run -- ./app");
   if (!arguments.trace.empty()) options.sources = parse_sources(arguments.trace);

@@ -4,35 +4,19 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "collect/hooks/hooks.h"
 #include "wire/variables.h"
 
 namespace gpuwhy::collect {
 namespace {
 
-void append_to_list(Environment& environment, const char* name, const std::string& item) {
-  std::string& list = environment[name];
-  if (!contains(list, item)) list += (list.empty() ? "" : ":") + item;
-}
+// The others are loaded by their runtimes.
+constexpr uint32_t kPreloadedSources = wire::kRoctx | wire::kMpi;
 
-// These lists have no way to quote their separators.
-bool fits_in_list(const std::string& agent, const char* separators, const char* source) {
-  if (agent.find_first_of(separators) == std::string::npos) return true;
-  say(fmt::format("{} is not traced, because the path {} has a space or a colon; install gpuwhy elsewhere",
-                  source, agent));
-  return false;
-}
-
-void hook_nvtx(const std::string& agent, Environment& environment) {
-  std::string& tool = environment["NVTX_INJECTION64_PATH"];
-  if (tool.empty() || Path(tool).filename() == Path(agent).filename()) {
-    tool = agent;
-  } else {
-    say(fmt::format("NVTX is not traced, because NVTX_INJECTION64_PATH names another tool, {}", tool));
-  }
-}
-
-void hook_roctx(const std::string& agent, Environment& environment) {
-  append_to_list(environment, "LD_PRELOAD", agent);
+// First in the list, because a site's MPI wrappers go straight to PMPI and would leave us out.
+void preload(const std::string& agent, Environment& environment) {
+  std::string& list = environment["LD_PRELOAD"];
+  if (!contains(list, agent)) list = list.empty() ? agent : agent + ":" + list;
   // A program built with AddressSanitizer refuses to start behind any preloaded library. That guards its
   // malloc and the like, which the agent does not replace.
   append_to_list(environment, "ASAN_OPTIONS", "verify_asan_link_order=0");
@@ -66,7 +50,7 @@ Path find_agent() {
 uint32_t sources_wanted(const RunOptions& options, const Environment& environment) {
   if (options.sources) return *options.sources;
   const std::string inherited = value_of(environment, wire::kSourcesVariable);
-  return inherited.empty() ? UINT32_MAX : std::strtoul(inherited.c_str(), nullptr, 10);
+  return inherited.empty() ? wire::kDefaultSources : std::strtoul(inherited.c_str(), nullptr, 10);
 }
 
 void arrange_agent(const RunOptions& options, const Path& agent, Environment& environment) {
@@ -78,8 +62,10 @@ void arrange_agent(const RunOptions& options, const Path& agent, Environment& en
   if ((sources & wire::kOpenCl) != 0 && fits_in_list(agent, ":", "OpenCL")) {
     append_to_list(environment, "OPENCL_LAYERS", agent);
   }
-  if ((sources & wire::kNvtx) != 0) hook_nvtx(agent, environment);
-  if ((sources & wire::kRoctx) != 0 && fits_in_list(agent, ": ", "ROCTx")) hook_roctx(agent, environment);
+  if ((sources & wire::kNvtx) != 0) take_variable(environment, "NVTX_INJECTION64_PATH", agent, "NVTX");
+  if ((sources & kPreloadedSources) != 0 && fits_in_list(agent, ": ", "MPI or ROCTx"))
+    preload(agent, environment);
+  for (const auto hook : {hook_cuda, hook_directives, hook_hip, hook_nccl}) hook(sources, agent, environment);
 }
 
 }  // namespace gpuwhy::collect

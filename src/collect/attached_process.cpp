@@ -2,6 +2,7 @@
 
 #include <sys/file.h>
 
+#include "collect/source_lines.h"
 #include "recording/event_codec.h"
 #include "wire/drain.h"
 
@@ -22,7 +23,7 @@ AttachedProcess::AttachedProcess(File file, uint32_t number)
     : file_(std::move(file)),
       mapping_(file_),
       segment_(checked_segment(file_, mapping_)),
-      decoder_(segment_),
+      decoder_(segment_, source_line_renamer()),
       number_(number) {}
 
 bool AttachedProcess::has_gone() const {

@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "wire/drain.h"
+#include "wire/variables.h"
 
 namespace gpuwhy::collect {
 namespace {
@@ -20,9 +21,17 @@ void allow_many_descriptors() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+std::vector<std::string> gpu_libraries(const wire::Control& control) {
+  std::vector<std::string> names;
+  for (size_t index = 0; index < std::size(wire::kGpuLibraries); ++index) {
+    if ((wire::load(control.libraries) >> index & 1) != 0) names.emplace_back(wire::kGpuLibraries[index]);
+  }
+  return names;
+}
+
 }  // namespace
 
-Collector::Collector(File file, model::Command command, Session* session)
+Collector::Collector(File file, model::Command command, Session* session, const RunOptions& /*options*/)
     : writer_(std::move(file)), command_(std::move(command)), session_(session) {
   writer_.write_command(command_);
   next_flush_ns_ = command_.start_ns + kFlushNs;
@@ -111,6 +120,7 @@ int64_t Collector::pass(bool last) {
 
 void Collector::write_command() {
   command_.collector_cpu_ns = cpu_time_ns();
+  if (session_ != nullptr) command_.libraries = gpu_libraries(session_->control());
   if (session_ != nullptr && wire::load(session_->control().failure_told) != 0 && command_.warnings.empty()) {
     command_.warnings.emplace_back(kHandOffWarning);
   }

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "collect/attached_process.h"
+#include "collect/options.h"
 #include "collect/session.h"
 
 namespace gpuwhy::collect {
@@ -18,7 +19,7 @@ constexpr const char* kHandOffWarning =
 class Collector {
  public:
   // `session` is null if no agent can reach us. Throws Error if the first block cannot be written.
-  Collector(File file, model::Command command, Session* session);
+  Collector(File file, model::Command command, Session* session, const RunOptions& options);
 
   void start();
 

@@ -9,6 +9,9 @@
 
 namespace gpuwhy::collect {
 
+// Who traces AMD GPUs: the agent through rocprofiler-sdk, or one of ROCm's commands.
+enum class AmdTool { automatic, sdk, rocprofv3, rocprof };
+
 // What is left unset is inherited from an outer `gpuwhy run`, or has its default.
 struct RunOptions {
   std::vector<std::string> command;
@@ -19,6 +22,9 @@ struct RunOptions {
   std::optional<int64_t> duration_ns;
   std::optional<int64_t> agent_bytes;
   bool paused = false;
+  AmdTool amd_tool = AmdTool::automatic;
+  std::optional<int64_t> sample_hz;
+  bool sample_by_interrupt = false;
   std::span<char> own_arguments;  // the memory that ps shows as our command line
 };
 

@@ -87,7 +87,7 @@ class Recorder {
       command.warnings.emplace_back(kHandOffWarning);
     }
     try {
-      collector_.emplace(std::move(claimed.file), command, session_ ? &*session_ : nullptr);
+      collector_.emplace(std::move(claimed.file), command, session_ ? &*session_ : nullptr, options);
     } catch (const Error&) {
       discard();
       throw;

@@ -31,6 +31,10 @@ enum class RangeKind : uint8_t {
   operation,   // a framework's operator
   frame,       // a Python function
   unrecorded,  // recording was off, or events were dropped
+  // Stack samples, taken at `start` and standing for the time until `end`. The name is a headline and then
+  // the frames, outermost first, one to a line.
+  running,
+  blocked,
 };
 
 // Something that the host did.
@@ -43,11 +47,26 @@ struct Range {
   bool open = false;  // see IndexedProcess; never stored
 };
 
-enum class CallKind : uint8_t { other, launch, wait, compile };
+// `wait` is for a GPU. `communicate` moves nothing itself, as MPI_Wait does not.
+enum class CallKind : uint8_t {
+  other,
+  launch,
+  wait,
+  compile,
+  allocate,
+  send,
+  receive,
+  collective,
+  communicate
+};
+
+inline bool is_communication(CallKind kind) {
+  return kind >= CallKind::send && kind <= CallKind::communicate;
+}
 
 constexpr uint32_t kAnyStream = 0;
 
-// A call into a GPU runtime.
+// A call into a GPU runtime, MPI or NCCL.
 struct Call {
   int64_t start;
   int64_t end;
@@ -58,6 +77,10 @@ struct Call {
   int16_t status;   // the runtime's code; 0 is success
   CallKind kind;
   bool open = false;
+  int64_t bytes = 0;          // that it allocated or exchanged. This and the rest are 0 if there is none
+  uint32_t communicator = 0;  // a number in ProcessInfo::communicators
+  uint32_t sequence = 0;      // 1 + its place among the communicator's collectives
+  uint32_t peer = 0;          // 1 + the other rank, or the root
 };
 
 enum class WorkKind : uint8_t { kernel, copy, fill };

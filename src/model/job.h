@@ -26,6 +26,7 @@ struct Command {
   std::string pid_space;
   int64_t collector_cpu_ns = 0;
   std::vector<std::string> warnings;
+  std::vector<std::string> libraries;  // GPU runtimes that its processes had loaded when they ended
 };
 
 struct Rank {

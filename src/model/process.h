@@ -40,19 +40,38 @@ struct OpenItem {
   int64_t stream = 0;
   int64_t count = 1;
   std::string last_enqueued;
+  std::optional<int64_t> device;  // of work
+  int64_t last_enqueued_ns = 0;   // only where a vendor's tracer may hold finished work back
 
   bool operator==(const OpenItem&) const = default;
 };
 
 struct Costs {
-  int64_t dropped = 0;     // by the agent
-  int64_t names_lost = 0;  // events that were kept without their name
-  int64_t untimed = 0;     // work that the runtime gave no usable times for
-  int64_t failed = 0;      // work that the runtime says failed
-  int64_t own_ns = 0;      // all that the agent spent in the program's threads
-  int64_t event_ps = 0;    // of that, for each range or call
-  int64_t launch_ps = 0;   // and more for each launch
-  int64_t over_limit = 0;  // of `dropped`, for a fixed limit and not for want of room
+  int64_t dropped = 0;         // by the agent
+  int64_t names_lost = 0;      // events that were kept without their name
+  int64_t untimed = 0;         // work that the runtime gave no usable times for
+  int64_t failed = 0;          // work that the runtime says failed
+  int64_t own_ns = 0;          // all that the agent spent in the program's threads
+  int64_t event_ps = 0;        // of that, for each range or call
+  int64_t launch_ps = 0;       // and more for each launch
+  int64_t over_limit = 0;      // of `dropped`, for a fixed limit and not for want of room
+  int64_t vendor_dropped = 0;  // of `dropped`, by the vendor's tracer
+  int64_t held_back = 0;  // launches that finished, and whose records the vendor's tracer never delivered
+  int64_t vendor_ns = 0;  // that the vendor's tracer owns up to
+};
+
+struct Communicator {
+  int64_t number = 0;  // in this process
+  int64_t id = 0;      // the same in all its members; 0 if unknown
+  int64_t size = 0;
+  int64_t rank = 0;
+  std::string name;
+};
+
+// Of things that have no rows, such as page faults.
+struct Count {
+  std::string name;
+  int64_t count = 0;
 };
 
 // Cumulative: a later one replaces an earlier one.
@@ -74,6 +93,8 @@ struct ProcessInfo {
   bool region_missed = false;        // --region matched nothing here
   Costs costs;
   std::vector<std::string> warnings;
+  std::vector<Communicator> communicators;
+  std::vector<Count> counts;
 };
 
 struct Process {

@@ -13,7 +13,8 @@ namespace {
 using model::RangeKind;
 using wire::RecordType;
 
-constexpr std::string_view kLostName = "(name lost)";
+constexpr size_t kMostWarnings = 64;
+constexpr size_t kMostCommunicators = 4096;
 constexpr size_t kMostUnended = 1 << 18;
 constexpr size_t kMostUnendedListed = 64;
 
@@ -27,6 +28,12 @@ Record as(std::string_view bytes) {
 template <size_t Size>
 std::string text_in(const char (&field)[Size]) {
   return {field, strnlen(field, Size)};
+}
+
+// MPICH's codes are too wide for the column, and must not come to read as success.
+int16_t status_of(wire::Head head) {
+  const auto narrowed = static_cast<int16_t>(head.value);
+  return narrowed == 0 && head.value != 0 ? INT16_MAX : narrowed;
 }
 
 int64_t bounded(double value) {
@@ -68,17 +75,15 @@ void describe_identity(const wire::Facts& facts, model::ProcessInfo& info) {
 
 }  // namespace
 
-AgentDecoder::AgentDecoder(const wire::Segment& live) : live_(live), facts_(live.header->facts) {
+AgentDecoder::AgentDecoder(const wire::Segment& live, Renamer rename_range)
+    : live_(live), facts_(live.header->facts), names_(live, std::move(rename_range)) {
   clock_.add(facts_.attached);
 }
 
 void AgentDecoder::decode(uint32_t& thread, std::string_view records) {
   const bool whole = wire::for_each_record(
       records, [&](wire::Head head, std::string_view record) { decode_record(thread, head, record); });
-  if (!whole && process_.info.warnings.empty()) {
-    process_.info.warnings.emplace_back(
-        "some records were unreadable; the program may have overwritten them");
-  }
+  if (!whole) add_warning("some records were unreadable; the program may have overwritten them");
 }
 
 void AgentDecoder::decode_record(uint32_t& thread, wire::Head head, std::string_view record) {
@@ -88,18 +93,20 @@ void AgentDecoder::decode_record(uint32_t& thread, wire::Head head, std::string_
       thread = head.value;
       return;
     case RecordType::text:
-      return define_name(name, record.substr(sizeof head, head.value));
+      return names_.define(name, record.substr(sizeof head, head.value));
     case RecordType::short_range:
     case RecordType::mark: {
       const uint64_t start = as<wire::Point>(record).ticks;
       const RangeKind kind = head.type() == RecordType::mark ? RangeKind::mark : RangeKind::region;
-      return add_range(to_interval(start, start + head.value), string_of(name), thread, kind);
+      return add_range(to_interval(start, start + head.value), string_of(name, AgentNames::kRange), thread,
+                       kind);
     }
     case RecordType::range:
     case RecordType::unrecorded: {
       const auto span = as<wire::Span>(record);
       const RangeKind kind = head.type() == RecordType::range ? RangeKind::region : RangeKind::unrecorded;
-      const model::StringId text = kind == RangeKind::region ? string_of(name) : process_.strings.intern("");
+      const model::StringId text =
+          kind == RangeKind::region ? string_of(name, AgentNames::kRange) : process_.strings.intern("");
       return add_range(to_interval(span.start, span.end), text, thread, kind);
     }
     case RecordType::begin:
@@ -118,47 +125,119 @@ void AgentDecoder::decode_record(uint32_t& thread, wire::Head head, std::string_
       const model::Interval when = to_interval(call.start, call.end);
       ++host_events_;
       return process_.calls.push_back({when.start, when.end, call.correlation, string_of(name), thread,
-                                       call.stream, static_cast<int16_t>(head.value),
+                                       call.stream, status_of(head),
                                        static_cast<model::CallKind>(call.kind)});
     }
     case RecordType::launch: {
       const auto launch = as<wire::Launch>(record);
-      return joiner_.add_launch(launch, text_of(name), to_interval(launch.call_start, launch.call_end));
+      return joiner_.add_launch(launch, names_.text_of(name),
+                                to_interval(launch.call_start, launch.call_end));
     }
     case RecordType::completion:
       return joiner_.add_completion(as<wire::Completion>(record));
     case RecordType::open_range:
     case RecordType::open_call:
-      return add_open(thread, head.type(), as<wire::Point>(record).ticks, text_of(name));
+      return add_open(thread, head.type(), as<wire::Point>(record).ticks, names_.text_of(name));
+    case RecordType::work:
+      return add_work(as<wire::Work>(record));
+    case RecordType::timed_call:
+      return add_call(thread, as<wire::TimedCall>(record));
+    case RecordType::enqueued:
+    case RecordType::settled: {
+      const auto launch = as<wire::Enqueued>(record);
+      if (!model::plausible(launch.ns, launch.ns)) return;
+      return head.type() == RecordType::settled ? open_launches_.settle(launch)
+                                                : open_launches_.enqueue(launch, names_.text_of(name));
+    }
+    case RecordType::exchange:
+      return add_exchange(thread, as<wire::Exchange>(record));
+    case RecordType::communicator:
+      return add_communicator(as<wire::Communicator>(record));
+    case RecordType::notice:
+      return add_warning(names_.text_of(name));
+    case RecordType::tally:
+      return add_tally(as<wire::Tally>(record));
   }
 }
 
-void AgentDecoder::define_name(wire::NameId id, std::string_view text) {
-  if (id == wire::kInlineName) {
-    inline_name_ = text;
-  } else if (live_.header == nullptr) {
-    defined_names_.try_emplace(id, text);
+void AgentDecoder::add_work(const wire::Work& work) {
+  open_launches_.deliver(work.correlation);
+  // Tracers write 0 for a time that they do not know.
+  if (work.start <= 0 || !model::plausible(work.start, work.end)) {
+    ++tallied_.untimed;
+    return;
+  }
+  ++host_events_;
+  process_.work.push_back({work.start, work.end, work.correlation, std::max(work.bytes, model::kUnknownBytes),
+                           string_of(work.head.name(), AgentNames::kKernel), work.head.value, work.grid[0],
+                           work.grid[1], work.grid[2], work.block[0], work.block[1], work.block[2],
+                           work.registers, work.shared_bytes, work.graph, work.device,
+                           static_cast<model::WorkKind>(work.kind),
+                           static_cast<model::Direction>(work.direction)});
+}
+
+void AgentDecoder::add_call(uint32_t thread, const wire::TimedCall& call) {
+  const int64_t end = std::max(call.start, call.end);
+  if (call.start <= 0 || !model::plausible(call.start, end)) return;
+  ++host_events_;
+  process_.calls.push_back({.start = call.start,
+                            .end = end,
+                            .correlation = call.correlation,
+                            .name = string_of(call.head.name()),
+                            .thread = call.thread != 0 ? call.thread : thread,
+                            .stream = call.stream,
+                            .status = status_of(call.head),
+                            .kind = static_cast<model::CallKind>(call.kind),
+                            .bytes = std::max<int64_t>(call.bytes, 0)});
+}
+
+void AgentDecoder::add_exchange(uint32_t thread, const wire::Exchange& exchange) {
+  const model::Interval when = to_interval(exchange.start, exchange.end);
+  ++host_events_;
+  process_.calls.push_back({.start = when.start,
+                            .end = when.end,
+                            .name = string_of(exchange.head.name()),
+                            .thread = thread,
+                            .status = status_of(exchange.head),
+                            .kind = static_cast<model::CallKind>(exchange.kind),
+                            .bytes = std::max<int64_t>(exchange.bytes, 0),
+                            .communicator = exchange.communicator,
+                            .sequence = exchange.sequence,
+                            .peer = exchange.peer});
+}
+
+void AgentDecoder::add_communicator(const wire::Communicator& communicator) {
+  const wire::Head head = communicator.head;
+  if (communicators_.size() >= kMostCommunicators && !communicators_.contains(head.value)) return;
+  communicators_[head.value] = {head.value, static_cast<int64_t>(communicator.id), communicator.size,
+                                communicator.rank,
+                                std::string(head.name() != wire::kNoName ? names_.text_of(head.name()) : "")};
+}
+
+void AgentDecoder::add_tally(const wire::Tally& tally) {
+  const auto add_to = [&](int64_t& total) {
+    total = saturating_add(total, std::max<int64_t>(tally.amount, 0));
+  };
+  switch (static_cast<wire::Tallied>(tally.head.value)) {
+    case wire::Tallied::named:
+      return add_to(counts_[std::string(names_.text_of(tally.head.name()))]);
+    case wire::Tallied::vendor_dropped:
+      return add_to(tallied_.vendor_dropped);
+    case wire::Tallied::vendor_ns:
+      return add_to(tallied_.vendor_ns);
+    case wire::Tallied::failed:
+      return add_to(tallied_.failed);
+    case wire::Tallied::all_delivered:
+      return open_launches_.expect_nothing_more();
+    case wire::Tallied::work_unseen:
+      work_unseen_from_ns_ = std::min(work_unseen_from_ns_, tally.amount);
   }
 }
 
-std::string_view AgentDecoder::text_of(wire::NameId id) const {
-  if (id == wire::kNoName) return kLostName;
-  if (id == wire::kInlineName) return inline_name_;
-  if (live_.header != nullptr) return live_.text_of(id);
-  const auto found = defined_names_.find(id);
-  return found != defined_names_.end() ? found->second : kLostName;
-}
-
-model::StringId AgentDecoder::string_of(wire::NameId id) {
-  if (id < strings_of_names_.size() && strings_of_names_[id] != 0) [[likely]] {
-    return strings_of_names_[id] - 1;
-  }
-  const model::StringId string = process_.strings.intern(text_of(id));
-  if (id != wire::kInlineName) {
-    if (id >= strings_of_names_.size()) strings_of_names_.resize(id + 1);
-    strings_of_names_[id] = string + 1;
-  }
-  return string;
+void AgentDecoder::add_warning(std::string_view text) {
+  std::vector<std::string>& warnings = process_.info.warnings;
+  if (warnings.size() < kMostWarnings && std::find(warnings.begin(), warnings.end(), text) == warnings.end())
+    warnings.emplace_back(text);
 }
 
 int64_t AgentDecoder::to_ns(uint64_t ticks) {
@@ -179,7 +258,7 @@ void AgentDecoder::add_range(model::Interval when, model::StringId name, uint32_
 }
 
 void AgentDecoder::begin_range(uint32_t thread, const wire::Edge& edge) {
-  const std::string_view name = text_of(edge.head.name());
+  const std::string_view name = names_.respelled(names_.text_of(edge.head.name()), AgentNames::kRange);
   if (const auto ended = ended_early_.extract(edge.id)) {
     return add_range({to_ns(edge.ticks), ended.mapped()}, process_.strings.intern(name), thread,
                      RangeKind::process_region);
@@ -203,7 +282,7 @@ void AgentDecoder::end_range(const wire::Edge& edge) {
 
 void AgentDecoder::add_open(uint32_t thread, RecordType type, uint64_t start, std::string_view name) {
   open_.push_back({.kind = type == RecordType::open_call ? model::OpenKind::call : model::OpenKind::region,
-                   .name = std::string(name),
+                   .name = std::string(names_.respelled(name, AgentNames::kRange)),
                    .start_ns = to_ns(start),
                    .thread = thread});
 }
@@ -259,13 +338,31 @@ void AgentDecoder::describe(wire::ClockPair now, int64_t wall_ns, uint64_t own_t
   };
   add_unrecorded(0, facts_.window_begin_ns);
   add_unrecorded(facts_.window_end_ns, INT64_MAX);
+  add_unrecorded(work_unseen_from_ns_, INT64_MAX);
   for (const uint64_t since : facts_.closed_since) {
     if (since != 0) add_unrecorded(clock_.to_ns(since), INT64_MAX);
   }
 
+  // Once tracing has ended, nothing tells whether work finished.
+  if (work_unseen_from_ns_ == INT64_MAX) open_launches_.describe(info);
+
+  info.communicators.clear();
+  for (const auto& [number, communicator] : communicators_) info.communicators.push_back(communicator);
+  info.counts.clear();
+  for (const auto& [name, count] : counts_) info.counts.push_back({name, count});
+  describe_costs(own_ticks);
+}
+
+void AgentDecoder::describe_costs(uint64_t own_ticks) {
+  model::ProcessInfo& info = process_.info;
   const double measured_ns = static_cast<double>(own_ticks) * clock_.ns_per_tick();
   const auto event_ps = static_cast<double>(facts_.event_cost_ps);
-  info.costs.dropped = bounded(static_cast<double>(facts_.dropped)) + discarded_;
+  info.costs.vendor_dropped = tallied_.vendor_dropped;
+  info.costs.vendor_ns = tallied_.vendor_ns;
+  info.costs.untimed += tallied_.untimed;
+  info.costs.failed = saturating_add(info.costs.failed, tallied_.failed);
+  info.costs.dropped =
+      saturating_add(bounded(static_cast<double>(facts_.dropped)) + discarded_, tallied_.vendor_dropped);
   info.costs.over_limit = bounded(static_cast<double>(facts_.over_limit)) + discarded_;
   info.costs.names_lost = bounded(static_cast<double>(facts_.names_lost));
   info.costs.event_ps = bounded(event_ps);
@@ -277,7 +374,7 @@ void AgentDecoder::describe(wire::ClockPair now, int64_t wall_ns, uint64_t own_t
 
 void AgentDecoder::clear_rows() {
   process_.clear_rows();
-  strings_of_names_.clear();
+  names_.forget_strings();
 }
 
 }  // namespace gpuwhy::recording

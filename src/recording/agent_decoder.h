@@ -3,6 +3,8 @@
 #include <unordered_map>
 
 #include "model/process.h"
+#include "recording/agent_names.h"
+#include "recording/open_launches.h"
 #include "recording/tick_map.h"
 #include "recording/work_joiner.h"
 #include "wire/segment.h"
@@ -14,7 +16,7 @@ namespace gpuwhy::recording {
 class AgentDecoder {
  public:
   AgentDecoder() = default;
-  explicit AgentDecoder(const wire::Segment& live);
+  explicit AgentDecoder(const wire::Segment& live, Renamer rename_range = {});
 
   // Records of a live segment. `thread` is kept up to date for the next call.
   void decode(uint32_t& thread, std::string_view records);
@@ -38,9 +40,16 @@ class AgentDecoder {
   };
 
   void decode_record(uint32_t& thread, wire::Head head, std::string_view record);
-  void define_name(wire::NameId id, std::string_view text);
-  std::string_view text_of(wire::NameId id) const;
-  model::StringId string_of(wire::NameId id);
+  model::StringId string_of(wire::NameId id, AgentNames::Use use = AgentNames::kAsGiven) {
+    return names_.string_of(id, use, process_.strings);
+  }
+  void add_work(const wire::Work& work);
+  void add_call(uint32_t thread, const wire::TimedCall& call);
+  void add_exchange(uint32_t thread, const wire::Exchange& exchange);
+  void add_communicator(const wire::Communicator& communicator);
+  void add_tally(const wire::Tally& tally);
+  void add_warning(std::string_view text);
+  void describe_costs(uint64_t own_ticks);
   int64_t to_ns(uint64_t ticks);
   model::Interval to_interval(uint64_t start, uint64_t end);
   void add_range(model::Interval when, model::StringId name, uint32_t thread, model::RangeKind kind);
@@ -55,9 +64,12 @@ class AgentDecoder {
   model::Process process_;
   TickMap clock_;
   WorkJoiner joiner_;
-  std::string inline_name_;
-  std::unordered_map<wire::NameId, std::string> defined_names_;
-  std::vector<model::StringId> strings_of_names_;  // 1 + the id in process_.strings; 0 if not there yet
+  OpenLaunches open_launches_;
+  AgentNames names_;
+  std::map<uint32_t, model::Communicator> communicators_;
+  std::map<std::string, int64_t, std::less<>> counts_;
+  model::Costs tallied_;
+  int64_t work_unseen_from_ns_ = INT64_MAX;
   std::map<uint64_t, Begun> begun_;
   std::map<uint64_t, int64_t> ended_early_;
   std::vector<model::OpenItem> open_;

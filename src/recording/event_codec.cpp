@@ -31,7 +31,13 @@ void for_each_column(Visit visit) {
     visit(7, &Row::correlation, std::is_same_v<Row, Work> ? Base::previous_row : Base::zero);
     visit(8, &Row::stream, Base::zero);
   }
-  if constexpr (std::is_same_v<Row, Call>) visit(9, &Row::status, Base::zero);
+  if constexpr (std::is_same_v<Row, Call>) {
+    visit(9, &Row::status, Base::zero);
+    visit(12, &Row::bytes, Base::zero);
+    visit(22, &Row::communicator, Base::zero);
+    visit(23, &Row::sequence, Base::previous_row);
+    visit(24, &Row::peer, Base::zero);
+  }
   if constexpr (std::is_same_v<Row, Work>) {
     visit(10, &Row::device, Base::zero);
     visit(11, &Row::direction, Base::zero);

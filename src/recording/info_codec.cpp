@@ -27,21 +27,28 @@ auto fields(Is<model::Device> auto& d) {
   return std::tie(d.vendor, d.name, d.uuid, d.pci, d.ordinal);
 }
 auto fields(Is<model::OpenItem> auto& o) {
-  return std::tie(o.kind, o.name, o.start_ns, o.thread, o.stream, o.count, o.last_enqueued);
+  return std::tie(o.kind, o.name, o.start_ns, o.thread, o.stream, o.count, o.last_enqueued, o.device,
+                  o.last_enqueued_ns);
 }
 auto fields(Is<model::Costs> auto& c) {
   return std::tie(c.dropped, c.names_lost, c.untimed, c.failed, c.own_ns, c.event_ps, c.launch_ps,
-                  c.over_limit);
+                  c.over_limit, c.vendor_dropped, c.held_back, c.vendor_ns);
+}
+auto fields(Is<model::Communicator> auto& c) {
+  return std::tie(c.number, c.id, c.size, c.rank, c.name);
+}
+auto fields(Is<model::Count> auto& c) {
+  return std::tie(c.name, c.count);
 }
 auto fields(Is<model::ProcessInfo> auto& p) {
   return std::tie(p.pid, p.host, p.program, p.origin, p.rank, p.environment, p.ending, p.start_ns,
                   p.last_seen_ns, p.wall_offset_ns, p.sources, p.devices, p.open, p.unrecorded,
-                  p.region_missed, p.costs, p.warnings);
+                  p.region_missed, p.costs, p.warnings, p.communicators, p.counts);
 }
 auto fields(Is<model::Command> auto& c) {
   return std::tie(c.run_id, c.arguments, c.host, c.rank, c.world_size, c.ending, c.start_ns, c.last_seen_ns,
                   c.wall_offset_ns, c.sources, c.regions, c.collector_pid, c.collector_birth, c.pid_space,
-                  c.collector_cpu_ns, c.warnings);
+                  c.collector_cpu_ns, c.warnings, c.libraries);
 }
 
 template <class Message, class Visit>
@@ -151,7 +158,9 @@ std::optional<model::Command> decode_command(std::string_view payload) {
 std::optional<model::ProcessInfo> decode_process_info(std::string_view payload) {
   auto info = decode<model::ProcessInfo>(payload);
   if (info) {
-    std::erase_if(info->open, [](const model::OpenItem& item) { return !plausible_time(item.start_ns); });
+    std::erase_if(info->open, [](const model::OpenItem& item) {
+      return !plausible_time(item.start_ns) || !plausible_time(item.last_enqueued_ns);
+    });
     std::erase_if(info->unrecorded,
                   [](model::Interval when) { return !model::plausible(when.start, when.end); });
   }

@@ -114,7 +114,8 @@ void WorkJoiner::list_unfinished(std::vector<model::OpenItem>& open) const {
                     .start_ns = backlog.oldest->start,
                     .stream = stream,
                     .count = backlog.count,
-                    .last_enqueued = names_[backlog.newest->name]});
+                    .last_enqueued = names_[backlog.newest->name],
+                    .device = backlog.oldest->device});
   }
 }
 

@@ -36,6 +36,7 @@ class JsonReport {
       json_.objects("ranks", report_.ranks, [&](const RankSummary& rank) { write_rank(rank); });
       write_work();
       write_host();
+      write_communication();
       json_.objects("devices", report_.devices, [&](const DeviceSummary& device) { write_device(device); });
       json_.member("roofline", std::vector<int64_t>());
       json_.key("overhead").object([&] { write_overhead(report_.overhead); });
@@ -124,11 +125,24 @@ class JsonReport {
     });
   }
 
+  void write_shape(const LaunchShape& shape) {
+    const auto sizes = [](const auto& three) {
+      return three[0] != 0 ? std::optional(std::vector<int64_t>(three.begin(), three.end())) : std::nullopt;
+    };
+    json_.member("grid", sizes(shape.grid));
+    json_.member("block", sizes(shape.block));
+    json_.member("registers", only_if(shape.registers != 0, shape.registers));
+    // Whoever tells the registers tells this too, and then 0 is a value.
+    json_.member("shared_bytes",
+                 only_if(shape.registers != 0 || shape.shared_bytes != 0, shape.shared_bytes));
+  }
+
   void write_work() {
     write_table("kernels", "name", report_.kernels, [&](const Stats& stats) {
       json_.member("mean_ns", stats.total_ns / stats.calls);
       json_.member("min_ns", stats.min_ns);
       json_.member("max_ns", stats.max_ns);
+      write_shape(stats.shape);
     });
     write_table("copies", "direction", report_.copies, [&](const Stats& stats) {
       json_.member("bytes", only_if(stats.unsized < stats.calls, stats.bytes));
@@ -139,6 +153,7 @@ class JsonReport {
   void write_host() {
     write_table("api", "name", report_.api, [&](const Stats& stats) {
       json_.member("failed", only_if(!report_.imported(), stats.failed));
+      json_.member("bytes", only_if(stats.bytes > 0, stats.bytes));
     });
     write_table("waits", "name", report_.waits, [&](const WaitSummary& wait) {
       json_.member("unexplained_ns", wait.unexplained_ns);
@@ -151,7 +166,18 @@ class JsonReport {
       json_.member("cause", name_of(row.first.cause));
       json_.member("region", if_known(row.first.region));
       json_.member("activity", if_known(row.first.activity));
+      json_.member("sampled", row.first.sampled);
       json_.member("ns", row.second);
+    });
+    json_.objects("samples", report_.samples, [&](const auto& row) {
+      json_.member("activity", row.first.headline);
+      json_.member("state", row.first.blocked ? "blocked" : "running");
+      json_.member("samples", row.second.calls);
+      json_.member("ns", row.second.total_ns);
+    });
+    json_.objects("counts", report_.counts, [&](const auto& row) {
+      json_.member("name", row.first);
+      json_.member("count", row.second.calls);
     });
     write_table("regions", "name", report_.regions, [&](const Stats& stats) {
       json_.member("gpu_ns", only_if(!report_.devices.empty(), stats.gpu_ns));
@@ -160,6 +186,25 @@ class JsonReport {
     json_.objects("marks", report_.marks, [&](const auto& row) {
       json_.member("name", row.first);
       json_.member("calls", row.second.calls);
+    });
+  }
+
+  void write_communication() {
+    const auto write_amounts = [&](const Stats& stats) {
+      json_.member("calls", stats.calls);
+      json_.member("bytes", stats.bytes);
+      json_.member("total_ns", stats.total_ns);
+    };
+    json_.objects("communication", report_.communication, [&](const auto& row) {
+      json_.member("name", row.first.call);
+      json_.member("communicator", if_known(row.first.communicator));
+      json_.member("ranks", only_if(row.first.size > 0, row.first.size));
+      write_amounts(row.second);
+    });
+    json_.objects("peers", report_.peers, [&](const auto& row) {
+      json_.member("from", row.first.from);
+      json_.member("to", row.first.to);
+      write_amounts(row.second);
     });
   }
 
@@ -177,7 +222,7 @@ class JsonReport {
     json_.member("dropped", overhead.costs.dropped);
     json_.member("own_ns", overhead.costs.own_ns);
     json_.key("vendor_ns").object([&] {
-      json_.member("low", std::nullopt);
+      json_.member("low", only_if(overhead.costs.vendor_ns > 0, overhead.costs.vendor_ns));
       json_.member("high", std::nullopt);
     });
     json_.member("collector_cpu_ns", overhead.collector_cpu_ns);

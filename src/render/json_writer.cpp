@@ -30,13 +30,16 @@ void JsonWriter::value(std::string_view text) {
 }
 
 void JsonWriter::value(int64_t number) {
-  begin_value();
-  text_ += std::to_string(number);
+  word(std::to_string(number));
 }
 
 void JsonWriter::value(std::nullopt_t /*unused*/) {
+  word("null");
+}
+
+void JsonWriter::word(std::string_view text) {
   begin_value();
-  text_ += "null";
+  text_ += text;
 }
 
 void JsonWriter::begin_value() {

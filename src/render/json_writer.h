@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,6 +16,8 @@ class JsonWriter {
   void value(std::string_view text);
   void value(int64_t number);
   void value(std::nullopt_t);
+  // A template, so that no pointer or number converts to it.
+  void value(std::same_as<bool> auto truth) { word(truth ? "true" : "false"); }
   template <class Value>
   void value(const std::optional<Value>& maybe) {
     maybe ? value(*maybe) : value(std::nullopt);
@@ -51,6 +54,7 @@ class JsonWriter {
   std::string finish() { return std::move(text_ += '\n'); }
 
  private:
+  void word(std::string_view text);
   void begin_value();
   void open(char bracket);
   void close(char bracket);

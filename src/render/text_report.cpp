@@ -37,6 +37,7 @@ void write_heading(const Report& report, TextLayout& layout) {
                                        : fmt::format("Run {}: {} after {}", run.id.empty() ? "?" : run.id,
                                                      describe(run.ending), format_duration(run.wall_ns));
   if (report.ranks.size() > 1) line += ", " + count_of(static_cast<int64_t>(report.ranks.size()), "rank");
+  if (!report.imported() && !run.sources_seen.empty()) line += ". Traced: " + join(run.sources_seen, ", ");
   layout.paragraph("", line + ".");
 
   std::map<std::string, std::vector<int64_t>> endings;
@@ -74,7 +75,9 @@ std::string describe(const model::OpenItem& item, size_t width) {
     return fmt::format("thread {} in {}{}", item.thread,
                        item.kind == model::OpenKind::region ? "region " : "", item.name);
   }
-  std::string oldest = fmt::format("stream {} at {}", item.stream, short_kernel_name(item.name, width / 3));
+  // A key made from a handle would mean nothing to the user.
+  const std::string stream = item.stream <= INT32_MAX ? fmt::format("stream {}", item.stream) : "a stream";
+  std::string oldest = fmt::format("{} at {}", stream, short_kernel_name(item.name, width / 3));
   if (item.count == 1) return oldest;
   return fmt::format("{}, then {} more up to {}", oldest, format_count(item.count - 1),
                      short_kernel_name(item.last_enqueued, width / 4));
@@ -127,11 +130,11 @@ std::string overhead_receipt(const Report& report) {
   if (costs.launch_ps > 0) {
     text += fmt::format("; {} more for each launch, measured", format_duration(costs.launch_ps / 1000));
   }
+  const std::string vendor = costs.vendor_ns > 0 ? "at least " + format_duration(costs.vendor_ns) : "unknown";
   return text + fmt::format(
-                    ") and {} of CPU beside them. What tracing costs inside the runtime is unknown. To "
-                    "measure the total, "
-                    "compare with a run under --trace none.",
-                    format_duration(overhead.collector_cpu_ns));
+                    ") and {} of CPU beside them. What tracing costs inside the runtime is {}. To measure "
+                    "the total, compare with a run under --trace none.",
+                    format_duration(overhead.collector_cpu_ns), vendor);
 }
 
 std::string text_report(const Report& report, const TextOptions& options) {

@@ -124,20 +124,24 @@ void write_waits(const Report& report, TextLayout& layout) {
 }
 
 void write_idle(const Report& report, TextLayout& layout) {
-  layout.table(
-      {"What the host did while the GPU was idle",
-       {"time", "cause", "region: activity"},
-       report.idle.size(),
-       [&](size_t row) {
-         return Cells{format_duration(report.idle[row].second), name_of(report.idle[row].first.cause)};
-       },
-       [&](size_t row, size_t width) {
-         const IdleKey& key = report.idle[row].first;
-         const std::string activity = key.activity.empty() ? "(untraced code)" : key.activity;
-         return key.region.empty()
-                    ? activity
-                    : fmt::format("{}: {}", shorten_middle(printable(key.region), width / 2), activity);
-       }});
+  const bool any_sampled =
+      std::any_of(report.idle.begin(), report.idle.end(), [](const auto& row) { return row.first.sampled; });
+  layout.table({any_sampled ? "What the host did while the GPU was idle (~ by stack samples)"
+                            : "What the host did while the GPU was idle",
+                {"time", "cause", "region: activity"},
+                report.idle.size(),
+                [&](size_t row) {
+                  const auto& [key, ns] = report.idle[row];
+                  return Cells{(key.sampled ? "~" : "") + format_duration(ns), name_of(key.cause)};
+                },
+                [&](size_t row, size_t width) {
+                  const IdleKey& key = report.idle[row].first;
+                  const std::string activity = key.activity.empty() ? "(untraced code)" : key.activity;
+                  return key.region.empty()
+                             ? activity
+                             : fmt::format("{}: {}", shorten_middle(printable(key.region), width / 2),
+                                           activity);
+                }});
 }
 
 void write_api(const Report& report, TextLayout& layout) {
@@ -147,9 +151,54 @@ void write_api(const Report& report, TextLayout& layout) {
                 [&](size_t row) { return times_of(report.api[row].second); },
                 [&](size_t row, size_t) {
                   const auto& [name, stats] = report.api[row];
-                  return stats.failed > 0 ? fmt::format("{} ({} failed)", name, format_count(stats.failed))
-                                          : name;
+                  std::vector<std::string> notes;
+                  if (stats.bytes > 0) notes.push_back(format_bytes(stats.bytes));
+                  if (stats.failed > 0) notes.push_back(format_count(stats.failed) + " failed");
+                  return notes.empty() ? name : fmt::format("{} ({})", name, join(notes, ", "));
                 }});
+}
+
+void write_communication(const Report& report, TextLayout& layout) {
+  layout.table({"Communication",
+                {"total", "calls", "mean", "bytes", "ranks", "call: communicator"},
+                report.communication.size(),
+                [&](size_t row) {
+                  const auto& [key, stats] = report.communication[row];
+                  Cells cells = times_of(stats);
+                  cells.push_back(stats.bytes > 0 ? format_bytes(stats.bytes) : "-");
+                  cells.push_back(key.size > 0 ? format_count(key.size) : "-");
+                  return cells;
+                },
+                [&](size_t row, size_t) {
+                  const CommunicationKey& key = report.communication[row].first;
+                  return key.communicator.empty() ? key.call
+                                                  : fmt::format("{}: {}", key.call, key.communicator);
+                }});
+}
+
+void write_peers(const Report& report, TextLayout& layout) {
+  layout.table({"MPI messages between ranks",
+                {"bytes", "calls", "from, to"},
+                report.peers.size(),
+                [&](size_t row) {
+                  return Cells{format_bytes(report.peers[row].second.bytes),
+                               format_count(report.peers[row].second.calls)};
+                },
+                [&](size_t row, size_t) {
+                  return fmt::format("{} -> {}", report.peers[row].first.from, report.peers[row].first.to);
+                }});
+}
+
+void write_samples(const Report& report, TextLayout& layout) {
+  layout.table({"Host threads, by stack samples",
+                {"time", "samples", "state", "activity"},
+                report.samples.size(),
+                [&](size_t row) {
+                  const auto& [key, stats] = report.samples[row];
+                  return Cells{"~" + format_duration(stats.total_ns), format_count(stats.calls),
+                               key.blocked ? "blocked" : "running"};
+                },
+                [&](size_t row, size_t) { return report.samples[row].first.headline; }});
 }
 
 void write_regions(const Report& report, TextLayout& layout) {
@@ -166,16 +215,20 @@ void write_regions(const Report& report, TextLayout& layout) {
 void write_tables(const Report& report, TextLayout& layout) {
   write_gpus(report, layout);
   write_kernels(report, layout);
+  write_communication(report, layout);
   if (!layout.options().brief) {
+    write_peers(report, layout);
     write_copies(report, layout);
     write_waits(report, layout);
     write_idle(report, layout);
     write_api(report, layout);
+    write_samples(report, layout);
   }
   write_regions(report, layout);
   if (layout.options().brief) return;
-  write_named(layout, "Marks", {"calls", "name"}, report.marks,
-              [](const Stats& stats) { return Cells{format_count(stats.calls)}; });
+  const auto count = [](const Stats& stats) { return Cells{format_count(stats.calls)}; };
+  write_named(layout, "Marks", {"calls", "name"}, report.marks, count);
+  write_named(layout, "Counts", {"count", "name"}, report.counts, count);
 }
 
 }  // namespace gpuwhy::render

@@ -29,6 +29,14 @@ enum class RecordType : uint8_t {
   unrecorded,   // Span: recording was off, or events were dropped
   open_range,   // Point: a range that had not ended when an agent wrote its own block
   open_call,    // Point
+  work,         // Work
+  timed_call,   // TimedCall
+  enqueued,     // Enqueued
+  settled,      // Enqueued, without name or correlation: a wait that began at `ns` saw that stream's work end
+  exchange,     // Exchange
+  communicator,  // Communicator
+  notice,        // Head: its name is a warning for the report
+  tally,         // Tally
 };
 
 struct alignas(8) Head {
@@ -60,7 +68,17 @@ struct Edge {
 };
 
 // These three have the values of their namesakes in the model.
-enum class CallKind : uint8_t { other, launch, wait, compile };
+enum class CallKind : uint8_t {
+  other,
+  launch,
+  wait,
+  compile,
+  allocate,
+  send,
+  receive,
+  collective,
+  communicate
+};
 enum class WorkKind : uint8_t { kernel, copy, fill };
 enum class Direction : uint8_t { unknown, h2d, d2h, d2d, p2p, h2h };
 
@@ -100,6 +118,79 @@ struct Completion {
   uint64_t end;
 };
 
+// Finished work that its runtime has timed on the host's clock: nanoseconds of CLOCK_BOOTTIME, 0 if unknown.
+struct Work {
+  Head head;  // value is the stream, as the vendor's tracer numbers it
+  int64_t start;
+  int64_t end;
+  uint64_t correlation;
+  int64_t bytes;
+  uint32_t grid[3];  // in blocks; 0 if unknown, as are the next five
+  uint16_t block[3];
+  uint16_t registers;
+  uint32_t shared_bytes;
+  uint32_t graph;
+  uint16_t device;
+  WorkKind kind;
+  Direction direction;
+};
+
+// A call on the same clock as Work.
+struct TimedCall {
+  Head head;  // value is the runtime's status code
+  int64_t start;
+  int64_t end;
+  uint64_t correlation;
+  int64_t bytes;    // that it allocated; 0 if none
+  uint32_t stream;  // as in Call
+  uint32_t thread;  // 0 for the one that wrote the record
+  CallKind kind;
+};
+
+// Work is open from this record until a Work with its correlation, or a later one of its stream, arrives.
+struct Enqueued {
+  Head head;  // value is the stream, as in TimedCall. In `settled`, 0 is all of the device's
+  uint64_t correlation;
+  int64_t ns;
+  uint16_t device;
+};
+
+// A call of MPI or NCCL.
+struct Exchange {
+  Head head;       // value is the status code
+  uint64_t start;  // ticks
+  uint64_t end;
+  int64_t bytes;
+  uint32_t communicator;  // numbered from 1 in this process; 0 if none
+  uint32_t sequence;      // 1 + its place among the communicator's collectives; 0 if none
+  uint32_t peer;          // 1 + the other rank, or the root; 0 if none
+  CallKind kind;          // `communicate` is for waits and all else that moves nothing itself
+};
+
+// A later one with the same number replaces it.
+struct Communicator {
+  Head head;    // value is its number; the name may be kNoName
+  uint64_t id;  // the same in all its members; 0 if unknown
+  uint32_t size;
+  uint32_t rank;
+};
+
+enum class Tallied : uint32_t {
+  named,           // occurrences of the record's name, such as page faults
+  vendor_dropped,  // records that the vendor's tracer lost
+  vendor_ns,       // time that the vendor's tracer says that it took
+  failed,          // work that failed on the device
+  all_delivered,   // no amount: the vendor's tracer holds nothing back any more
+  work_unseen,     // the amount is the time from which on no GPU work is traced
+};
+
+struct Tally {
+  Head head;  // value is a Tallied
+  int64_t amount;
+};
+
+static_assert(sizeof(Work) == 72 && sizeof(TimedCall) == 56 && sizeof(Enqueued) == 32 &&
+              sizeof(Exchange) == 48 && sizeof(Communicator) == 24 && sizeof(Tally) == 16);
 static_assert(sizeof(Point) == 16 && sizeof(Span) == 24 && sizeof(Edge) == 24 && sizeof(Call) == 40 &&
               sizeof(Launch) == 72 && sizeof(Completion) == 40);
 
@@ -111,6 +202,7 @@ constexpr size_t padded(size_t bytes) {
 inline size_t record_size(Head head) {
   switch (head.type()) {
     case RecordType::thread:
+    case RecordType::notice:
       return sizeof(Head);
     case RecordType::text:
       return sizeof(Head) + padded(head.value);
@@ -131,6 +223,19 @@ inline size_t record_size(Head head) {
       return sizeof(Launch);
     case RecordType::completion:
       return sizeof(Completion);
+    case RecordType::work:
+      return sizeof(Work);
+    case RecordType::timed_call:
+      return sizeof(TimedCall);
+    case RecordType::enqueued:
+    case RecordType::settled:
+      return sizeof(Enqueued);
+    case RecordType::exchange:
+      return sizeof(Exchange);
+    case RecordType::communicator:
+      return sizeof(Communicator);
+    case RecordType::tally:
+      return sizeof(Tally);
   }
   return 0;
 }

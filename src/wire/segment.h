@@ -22,7 +22,7 @@
 namespace gpuwhy::wire {
 
 // Changes with any of the layouts here: an agent and a collector that differ do not share memory.
-constexpr uint64_t kLayoutVersion = 0x67'77'79'00'00'00'00'01;
+constexpr uint64_t kLayoutVersion = 0x67'77'79'00'00'00'00'02;
 
 constexpr const char* kControlFile = "control";
 constexpr const char* kSegmentSuffix = ".segment";
@@ -57,6 +57,7 @@ struct Control {
   uint32_t doorbell;      // a futex; agents ring it when they attach and when chunks pile up
   uint32_t accepting;     // 0 once the collector is finishing
   uint32_t failure_told;  // so that one message serves for all processes
+  uint32_t libraries;     // bit i: some process had kGpuLibraries[i] loaded when it ended
 };
 
 constexpr size_t kChunkBytes = 32768;

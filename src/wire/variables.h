@@ -23,14 +23,51 @@ constexpr uint64_t kLeastAgentBytes = 8 << 20;
 constexpr uint64_t kMostAgentBytes = 1 << 30;
 constexpr size_t kMostPatternBytes = 4000;
 
-enum Source : uint32_t { kOpenCl = 1, kNvtx = 2, kRoctx = 4, kRegionApi = 8 };
+// The bits are stored in agents' own files: never renumber.
+enum Source : uint32_t {
+  kOpenCl = 1,
+  kNvtx = 1 << 1,
+  kRoctx = 1 << 2,
+  kRegionApi = 1 << 3,
+  kCuda = 1 << 4,
+  kHip = 1 << 5,
+  kOpenMp = 1 << 6,
+  kOpenAcc = 1 << 7,
+  kKokkos = 1 << 8,
+  kMpi = 1 << 9,
+  kNccl = 1 << 10,
+  kStacks = 1 << 11,
+  kAllCalls = 1 << 12,
+  kUnifiedMemory = 1 << 13,
+  kExternalTracer = 1 << 14,  // no source: a vendor's command traces the GPU work in our place
+};
+
+constexpr uint32_t kDefaultSources = kAllCalls - 1;
+constexpr uint32_t kSourcesOfRegions = kNvtx | kRoctx | kRegionApi | kOpenMp | kOpenAcc | kKokkos;
 
 struct SourceName {
   Source source;
   std::string_view name;
 };
-constexpr SourceName kSourceNames[] = {
-    {kOpenCl, "opencl"}, {kNvtx, "nvtx"}, {kRoctx, "roctx"}, {kRegionApi, "regions"}};
+constexpr SourceName kSourceNames[] = {{kCuda, "cuda"},
+                                       {kHip, "hip"},
+                                       {kOpenCl, "opencl"},
+                                       {kOpenMp, "openmp"},
+                                       {kOpenAcc, "openacc"},
+                                       {kKokkos, "kokkos"},
+                                       {kMpi, "mpi"},
+                                       {kNccl, "nccl"},
+                                       {kNvtx, "nvtx"},
+                                       {kRoctx, "roctx"},
+                                       {kRegionApi, "regions"},
+                                       {kStacks, "stacks"},
+                                       {kAllCalls, "all-calls"},
+                                       {kUnifiedMemory, "unified-memory"}};
+
+// Libraries whose presence explains a report without GPU work.
+constexpr std::string_view kGpuLibraries[] = {
+    "libcuda.so",  "libcudart.so", "libamdhip64.so", "libhsa-runtime64.so", "librocprofiler-register.so",
+    "libOpenCL.so"};
 
 // The only variables that are stored, so that a recording holds no secrets.
 constexpr const char* kKeptVariables[] = {"RANK",

@@ -12,3 +12,8 @@ set_target_properties(fake_roctx PROPERTIES OUTPUT_NAME roctx64 SOVERSION 4)
 add_library(fake_opencl_vendor MODULE opencl/vendor_layer.c)
 target_compile_definitions(fake_opencl_vendor PRIVATE CL_TARGET_OPENCL_VERSION=300)
 target_include_directories(fake_opencl_vendor SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+foreach(stand_in cuda directives nccl rocm rocprof)
+  add_subdirectory(${stand_in})
+endforeach()

@@ -1,9 +1,8 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-add_executable(unit_tests
-  analysis_test.cpp base_test.cpp clock_test.cpp codec_test.cpp intervals_test.cpp json_test.cpp
-  launcher_test.cpp rules_test.cpp short_name_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(unit_tests ${sources})
 set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 target_link_libraries(unit_tests PRIVATE gpuwhy_commands GTest::gtest_main rapidcheck)
 # Test code is slow to optimise and quick to run.

@@ -41,6 +41,8 @@ bool reserve_pages(const Descriptor& file, void* memory, size_t bytes) {
   return true;
 }
 
+}  // namespace
+
 wire::Control* find_collector() {
   if (settings().session.view().empty()) return nullptr;
   const Descriptor file((Text() << settings().session.view() << "/" << wire::kControlFile).c_str(), O_RDWR);
@@ -55,8 +57,6 @@ wire::Control* find_collector() {
   munmap(control, sizeof *control);
   return nullptr;
 }
-
-}  // namespace
 
 void* HandOff::reserve(size_t& bytes) {
   process.control = find_collector();

@@ -4,6 +4,9 @@
 
 namespace gpuwhy::agent {
 
+// Null if there is none that accepts us.
+wire::Control* find_collector();
+
 // Makes a segment in the collector's folder and hands it over.
 class HandOff {
  public:

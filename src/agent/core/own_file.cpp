@@ -25,7 +25,8 @@ constexpr int64_t kHeartbeatNs = 5 * wire::kNsPerSecond;
 bool is_event(RecordType type) {
   return type == RecordType::short_range || type == RecordType::range || type == RecordType::mark ||
          type == RecordType::end || type == RecordType::short_call || type == RecordType::call ||
-         type == RecordType::completion;
+         type == RecordType::completion || type == RecordType::work || type == RecordType::timed_call ||
+         type == RecordType::exchange;
 }
 
 // Each block repeats the process's facts and the names that it uses, so that it can be read alone.

@@ -27,6 +27,7 @@ uint32_t state = kFresh;
 uint32_t attaching = 0;
 uint32_t failure_told = 0;
 bool handlers_installed = false;
+void (*fork_hooks[16])();
 
 // The kernel keeps time by the cycle counter only where it has found it steady and equal on all cores.
 bool counter_is_trusted() {
@@ -92,7 +93,9 @@ void set_up_gate(wire::Header& header) {
 // The child has neither the parent's segment nor its threads, and attaches afresh if it ever
 // records anything.
 void forget_parent() {
-  if (process.after_fork != nullptr) process.after_fork();
+  for (const auto& hook : fork_hooks) {
+    if (const auto forget = wire::load(hook)) forget();
+  }
   process = {};
   state = kFresh;
   attaching = 0;
@@ -178,6 +181,12 @@ bool attach() {
     }
   }
   return state == kAttached;
+}
+
+void call_after_fork(void (*forget)()) {
+  for (auto& hook : fork_hooks) {
+    if (wire::replace(hook, decltype(forget){}, forget) || wire::load(hook) == forget) return;
+  }
 }
 
 void tell_failure(const Text& message) {

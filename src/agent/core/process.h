@@ -25,7 +25,7 @@ struct Process {
   uint32_t range_names;
   uint32_t gate_lock;
   uint32_t selected_open;  // ranges that --region picked
-  void (*after_fork)();    // for the one source that keeps state of its own
+  uint32_t device_lock;
 
   uint64_t usable_chunks[wire::kMostChunks / 64];
 
@@ -37,6 +37,10 @@ extern constinit Process process;
 // Makes the segment if this process has none yet. False if nothing can be recorded here.
 bool attach();
 bool is_attached();
+
+// For a source that keeps state of its own: `forget` runs in each forked child, before its first record.
+// Names, devices and communicator numbers of the parent mean nothing there.
+void call_after_fork(void (*forget)());
 
 // One line on the program's stderr, once for all the processes of a collector.
 void tell_failure(const Text& message);

@@ -7,7 +7,15 @@
 namespace gpuwhy::agent {
 
 // Pushes and pops pair up within one stack.
-enum Stack : uint8_t { kRegionApiStack, kRoctxStack, kNvtxStack, kFirstNvtxDomainStack };
+enum Stack : uint8_t {
+  kRegionApiStack,
+  kRoctxStack,
+  kOpenMpStack,
+  kOpenAccStack,
+  kKokkosStack,
+  kNvtxStack,
+  kFirstNvtxDomainStack
+};
 
 void push_any_range(Thread& thread, uint8_t stack, const char* name, const char* domain);
 void pop_any_range(Thread& thread, uint8_t stack);

@@ -63,6 +63,7 @@ Thread* claim_slot() {
     Thread& thread = process.threads[index];
     thread.slot = &slot;
     thread.id = id;
+    thread.calls_under_way = 0;
     if (has_room(thread, sizeof(wire::Head))) announce(thread);
     if (have_exit_key) pthread_setspecific(exit_key, &thread);
     return &thread;

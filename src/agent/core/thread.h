@@ -17,8 +17,25 @@ struct CachedName {
   bool selected;
 };
 
+// What a thread's slot showed before it entered a call.
+struct OuterCall {
+  wire::NameId name;
+  uint64_t start;
+};
+
+// A call whose two ends a vendor's tracer reports in separate callbacks.
+struct CallUnderWay {
+  wire::TimedCall record;
+  const char* name;
+  OuterCall outer;
+  wire::NameId enqueues;
+  uint16_t device;
+  bool settles;
+};
+
 struct Thread {
-  static constexpr size_t kCachedNameBits = 5;
+  static constexpr size_t kCachedNameBits = 6;
+  static constexpr uint32_t kMostCallsUnderWay = 4;
 
   char* cursor;
   char* limit;
@@ -29,6 +46,8 @@ struct Thread {
   uint32_t too_deep;  // open ranges that the slot had no room for
   uint32_t text_used;
   uint64_t dropping_since;
+  uint32_t calls_under_way;
+  CallUnderWay calls[kMostCallsUnderWay];
   CachedName names[1 << kCachedNameBits];
 };
 

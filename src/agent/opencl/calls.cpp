@@ -14,7 +14,7 @@ void trace(const char* name, Result (* /*signature*/)(Arguments...)) {
   call_name = name;
   hook(
       Entry, +[](Arguments... arguments) {
-        TracedCall call(call_name);
+        TracedCall call(wire::kOpenCl, call_name);
         cl_int status = CL_SUCCESS;
         const Result result = call.run([&] { return call_with_status(status, next.*Entry, arguments...); });
         call.record(status, Kind);
@@ -23,7 +23,7 @@ void trace(const char* name, Result (* /*signature*/)(Arguments...)) {
 }
 
 cl_int finish(cl_command_queue handle) {
-  TracedCall call("clFinish");
+  TracedCall call(wire::kOpenCl, "clFinish");
   const cl_int status = call.run([&] { return next.clFinish(handle); });
   Queue* queue = find_queue(handle);
   call.record(status, CallKind::wait, stream_of(queue));
@@ -48,7 +48,7 @@ Queue* queue_of(cl_uint count, const cl_event* events) {
 cl_int wait_for_events(cl_uint count, const cl_event* events) {
   // Asked first: a callback may release the events as soon as they complete.
   Queue* queue = queue_of(count, events);
-  TracedCall call("clWaitForEvents");
+  TracedCall call(wire::kOpenCl, "clWaitForEvents");
   const cl_int status = call.run([&] { return next.clWaitForEvents(count, events); });
   call.record(status, CallKind::wait, stream_of(queue));
   collect_in_call(queue, Occasion::after_wait);

@@ -4,6 +4,8 @@
 
 #include <cstdio>
 
+#include "agent/core/devices.h"
+
 namespace gpuwhy::agent::opencl {
 namespace {
 
@@ -34,19 +36,14 @@ void describe_uuid(cl_device_id device, cl_uint vendor, wire::Device& into) {
       std::all_of(uuid, uuid + 16, [](unsigned char byte) { return byte == 0; })) {
     return;
   }
-  Text text;
-  if (vendor == kNvidiaVendor || vendor == kAmdVendor) text << "GPU-";
   const auto is_hex = [](unsigned char c) { return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'f'); };
   if (vendor == kAmdVendor && std::all_of(uuid, uuid + 16, is_hex)) {
-    text << std::string_view(reinterpret_cast<const char*>(uuid), sizeof uuid);
+    copy_text(
+        into.uuid,
+        (Text() << "GPU-" << std::string_view(reinterpret_cast<const char*>(uuid), sizeof uuid)).view());
   } else {
-    for (int i = 0; i < 16; ++i) {
-      char digits[4];
-      snprintf(digits, sizeof digits, i == 4 || i == 6 || i == 8 || i == 10 ? "-%02x" : "%02x", uuid[i]);
-      text << digits;
-    }
+    spell_uuid(vendor == kNvidiaVendor || vendor == kAmdVendor ? "GPU-" : "", uuid, into);
   }
-  copy_text(into.uuid, text.view());
 }
 
 // AMD's query leaves out the domain, which is all that tells the GPUs of an MI300A node apart. So the address
@@ -98,13 +95,10 @@ uint32_t ordinal_of(cl_device_id device, uint32_t fallback) {
 }  // namespace
 
 uint16_t device_index(cl_device_id device) {
-  wire::Facts& facts = process.facts();
-  const uint32_t count = std::min(facts.device_count, wire::kMostDevices);
-  const uint16_t index = std::find(described, described + count, device) - described;
-  if (index < count || index == wire::kMostDevices) return index;
+  const uint16_t known = std::find(described, described + wire::kMostDevices, device) - described;
+  if (known < wire::kMostDevices) return known;
 
-  described[index] = device;
-  wire::Device& into = facts.devices[index];
+  wire::Device into{};
   cl_uint vendor = 0;
   ask(device, CL_DEVICE_VENDOR_ID, vendor);
   ask_text(device, CL_DEVICE_NAME, into.name);
@@ -115,9 +109,14 @@ uint16_t device_index(cl_device_id device) {
   }
   describe_uuid(device, vendor, into);
   describe_pci(device, vendor, into);
-  into.ordinal = ordinal_of(device, index);
-  wire::store(facts.device_count, count + 1);
+  into.ordinal = ordinal_of(device, wire::load(process.facts().device_count));
+  const uint16_t index = add_device(into);
+  if (index != kNoDevice) described[index] = device;
   return index;
+}
+
+void forget_devices() {
+  std::fill(described, described + wire::kMostDevices, nullptr);
 }
 
 }  // namespace gpuwhy::agent::opencl

@@ -8,4 +8,6 @@ namespace gpuwhy::agent::opencl {
 // queue table's lock. wire::kMostDevices if there are too many.
 uint16_t device_index(cl_device_id device);
 
+void forget_devices();
+
 }  // namespace gpuwhy::agent::opencl

@@ -125,7 +125,7 @@ void record_launch(const TracedCall& call, const char* name, Queue& queue, const
 // accepted the arguments, so it can trust them.
 template <auto Entry, class Describe, class Result, class... Arguments>
 Result enqueue(const char* name, cl_command_queue handle, Arguments... given) {
-  TracedCall call(name);
+  TracedCall call(wire::kOpenCl, name);
   if (call.thread() == nullptr) return (next.*Entry)(handle, given...);
   Queue* queue = find_queue(handle);
   std::tuple<Arguments...> arguments(given...);

@@ -1,7 +1,6 @@
 #include "agent/opencl/layer.h"
 
-#include <dlfcn.h>
-
+#include "agent/core/libraries.h"
 #include "agent/core/settings.h"
 #include "agent/opencl/pending.h"
 
@@ -12,14 +11,6 @@ cl_icd_dispatch hooks;
 
 namespace {
 
-// We call through the loader from the timer and at exit, so a dlclose by the program must not unload it.
-void keep_loaded(const void* address) {
-  Dl_info library{};
-  if (dladdr(address, &library) != 0 &&
-      dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) == nullptr)
-    dlerror();
-}
-
 cl_int install(const void* loader, cl_uint offered, const cl_icd_dispatch* beneath, cl_uint* taken,
                const cl_icd_dispatch** ours) {
   if (beneath == nullptr || taken == nullptr || ours == nullptr) return CL_INVALID_VALUE;
@@ -29,6 +20,7 @@ cl_int install(const void* loader, cl_uint offered, const cl_icd_dispatch* benea
   if ((settings().sources & wire::kOpenCl) == 0 || !wire::replace(installed, 0U, 1U)) {
     return CL_INVALID_OPERATION;
   }
+  // We call through the loader from the timer and at exit.
   keep_loaded(loader);
 
   *taken = std::min<size_t>(offered, sizeof next / sizeof(void*));

@@ -19,6 +19,7 @@ void forget_queues() {
   queues_used = 0;
   table_lock = 0;
   forget_pending();
+  forget_devices();
 }
 
 void add_queue(cl_command_queue handle, cl_device_id device, cl_command_queue_properties asked_for,
@@ -31,7 +32,7 @@ void add_queue(cl_command_queue handle, cl_device_id device, cl_command_queue_pr
     }
   }
   const Locked locked(table_lock);
-  process.after_fork = forget_queues;
+  call_after_fork(forget_queues);
   if (Queue* stale = find_queue(handle)) wire::store(stale->handle, nullptr);
   const auto is_free = [](const Queue& queue) {
     return wire::load(queue.handle) == nullptr && wire::load(queue.in_flight) == 0;
@@ -56,7 +57,7 @@ template <class Create>
 cl_command_queue create_traced(const char* name, cl_device_id device, cl_command_queue_properties asked_for,
                                std::span<const cl_queue_properties> properties, cl_int* status_out,
                                Create create) {
-  TracedCall call(name);
+  TracedCall call(wire::kOpenCl, name);
   cl_int status = CL_SUCCESS;
   bool profiled = thread_for(wire::kOpenCl) != nullptr && (asked_for & CL_QUEUE_ON_DEVICE) == 0;
   cl_command_queue handle = call.run([&] {

@@ -8,6 +8,18 @@ std::string fix_for_host(const IdleShare& host) {
   const auto dominates = [&](const Largest& largest, std::string_view part) {
     return largest.ns > host.ns / 3 && contains(largest.name, part);
   };
+  if (host.communication_ns > host.ns / 2) {
+    return "A rank waits in MPI for the slowest one, so first compare the ranks' compute times. If they are "
+           "even, start the exchange without blocking, and launch the work that does not need it before the "
+           "wait.";
+  }
+  const auto blocked_in = [&](std::string_view call) {
+    return host.activity.sampled && host.activity.ns > host.ns / 3 && host.activity.name.starts_with(call);
+  };
+  if (blocked_in("read ") || blocked_in("write ")) {
+    return "The GPU waits for a file. Read ahead or write behind on another thread, in large blocks, or keep "
+           "the data on local storage.";
+  }
   if (dominates(host.region, "DataLoader") || dominates(host.activity, "DataLoader")) {
     return "The GPU waits for data. Give the DataLoader more workers (num_workers, persistent_workers=True), "
            "or prepare the data beforehand.";
@@ -27,9 +39,10 @@ std::string fix_for_host(const IdleShare& host) {
   return fmt::format(
       "Speed that host work up, move it to another thread, or enqueue the next GPU work before it so that "
       "the two overlap.{}",
-      host.region.ns < host.ns / 5 ? " To see which code it is, name its parts with regions (NVTX, ROCTx, "
-                                     "record_function or gpuwhy.h)."
-                                   : "");
+      host.region.ns < host.ns / 5 && host.activity.ns < host.ns / 5
+          ? " To see which code it is, name its parts with regions (NVTX, ROCTx, "
+            "record_function or gpuwhy.h)."
+          : "");
 }
 
 }  // namespace
@@ -47,7 +60,8 @@ std::optional<Finding> gpu_idle(const GpuSummary& gpu) {
     return fmt::format("{} in {}", cost_in_span(share.net_ns(), gpu), count_of(share.gaps, "gap"));
   };
   if (host.net_ns() >= std::max(queued.ns, unknown.ns)) {
-    finding.title = "The GPU sits idle while the host does other work";
+    finding.title = host.communication_ns > host.ns / 2 ? "The GPU sits idle while the host communicates"
+                                                        : "The GPU sits idle while the host does other work";
     finding.evidence = fmt::format("Nothing was enqueued for {}.{}", gaps(host), whereabouts(host));
     finding.fix = fix_for_host(host);
   } else if (queued.ns >= unknown.ns) {

@@ -35,9 +35,9 @@ std::string whereabouts(const IdleShare& share) {
   std::vector<std::string> places;
   const auto add = [&](const char* prefix, const Largest& largest, const char* suffix) {
     if (largest.ns < share.ns / 5 || largest.ns == 0 || largest.name == kAlreadyEnqueued) return;
-    places.push_back(fmt::format("in {}{}{} for {}", prefix,
+    places.push_back(fmt::format("in {}{}{} for {}{}", prefix,
                                  shorten_middle(printable(largest.name), kNameWidth), suffix,
-                                 format_duration(largest.ns)));
+                                 largest.sampled ? "about " : "", format_duration(largest.ns)));
   };
   add("region '", share.region, "'");
   add("", share.activity, "");

@@ -8,6 +8,10 @@ std::optional<Finding> sync_bound(const GpuSummary& gpu) {
   const IdleShare& sync = gpu.idle(IdleCause::sync);
   if (sync.gaps < kLeastWaits || !matters(sync.net_ns(), gpu)) return std::nullopt;
   const std::string call = sync.wait.name.empty() ? "a blocking call" : kernel_in_prose(sync.wait.name);
+  const std::string communication =
+      sync.communication_ns > sync.ns / 5
+          ? fmt::format(" Of that, the host spent {} communicating.", format_duration(sync.communication_ns))
+          : "";
   return Finding{
       .id = "sync-bound",
       .title = "The host waits for the GPU so often that the queue keeps running dry",
@@ -16,7 +20,7 @@ std::optional<Finding> sync_bound(const GpuSummary& gpu) {
           "again took {} each time, {} in all.{}",
           format_count(sync.gaps), count_of(gpu.kernel_count, "kernel"), call,
           format_duration(sync.net_ns() / sync.gaps), cost_in_span(sync.net_ns(), gpu),
-          observer_effect(sync, gpu)),
+          communication + observer_effect(sync, gpu)),
       .fix = fmt::format(
           "Take {} out of the loop: enqueue many kernels, and wait only when the host needs a result. Fetch "
           "small results (a residual, loss.item()) every N steps.",

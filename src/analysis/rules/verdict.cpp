@@ -1,38 +1,9 @@
 #include "analysis/rules/rule.h"
 #include "analysis/rules/rules.h"
+#include "analysis/untraced.h"
 
 namespace gpuwhy::analysis {
 namespace {
-
-bool lists_opencl(const std::vector<std::string>& sources) {
-  return std::find(sources.begin(), sources.end(), "opencl") != sources.end();
-}
-
-const char* why_no_work(const Report& report) {
-  const RunSummary& run = report.run;
-  const bool command_known = !run.arguments.empty();
-  if (!report.findings.empty()) return "No GPU work finished.";
-  if (report.imported()) {
-    return "This trace has no kernels or copies. Was ProfilerActivity.CUDA among the profiler's activities?";
-  }
-  if (command_known && run.sources_wanted.empty()) {
-    return "Nothing was traced (--trace none). Compare this wall time with a traced run's to see what "
-           "tracing costs.";
-  }
-  if (command_known && !lists_opencl(run.sources_wanted)) {
-    return "GPU work was not traced, as --trace left out opencl.";
-  }
-  if (lists_opencl(run.sources_seen) && std::any_of(report.ranks.begin(), report.ranks.end(),
-                                                    [](const RankSummary& rank) { return rank.paused; })) {
-    return "No GPU work was launched while recording was on. Check --region, --delay, --duration and "
-           "--paused.";
-  }
-  if (!report.warnings.empty()) return "There is no GPU work in this report; the warnings may say why.";
-  if (lists_opencl(run.sources_seen)) return "The program used OpenCL, but finished no kernel or copy.";
-  return "No GPU work was recorded. `gpuwhy run` sees OpenCL, through a loader that has layers; for CUDA or "
-         "HIP, give "
-         "`gpuwhy report` a PyTorch profiler trace.";
-}
 
 double computing(const GpuSummary& gpu) {
   return static_cast<double>(gpu.compute_ns) / static_cast<double>(std::max<int64_t>(gpu.steady_ns(), 1));

@@ -1,0 +1,93 @@
+#include "agent/gpu/runtime.h"
+
+#include "agent/core/settings.h"
+
+namespace gpuwhy::agent::gpu {
+namespace {
+
+using wire::Head;
+using wire::RecordType;
+
+// Whether recording was on at each of the latest launches. The lowest bit says so, the next marks the entry
+// as used, and the rest tell which of the correlations that share the entry it is about.
+constexpr uint64_t kRememberedLaunches = 1 << 18;
+uint16_t launches[kRememberedLaunches];
+
+constexpr uint16_t entry_for(uint64_t correlation) {
+  return correlation / kRememberedLaunches << 2 | 2;
+}
+
+int32_t captures = 0;
+uint32_t claims = 0;
+
+wire::TimedCall record_of(const RuntimeCall& call, wire::NameId name) {
+  return {.head = Head::of(RecordType::timed_call, name),
+          .correlation = call.correlation,
+          .bytes = call.bytes,
+          .stream = call.stream,
+          .kind = call.kind};
+}
+
+}  // namespace
+
+void note_launch(uint64_t correlation, bool recorded) {
+  wire::store(launches[correlation % kRememberedLaunches], entry_for(correlation) | (recorded ? 1 : 0));
+}
+
+void open_call(Thread& thread, const RuntimeCall& call, wire::NameId name) {
+  CallUnderWay& begun = thread.calls[thread.calls_under_way++];
+  begun.record = record_of(call, name);
+  begun.outer = enter_call(thread, name, ticks());
+  begun.enqueues = wire::load(captures) > 0 ? wire::kNoName : call.enqueues;
+  begun.device = call.device;
+  begun.settles = call.settles;
+}
+
+void close_call(Thread& thread, int status, int64_t ns) {
+  CallUnderWay& call = thread.calls[--thread.calls_under_way];
+  leave_call(thread, call.outer);
+  wire::TimedCall& record = call.record;
+  record.head.value = status;
+  record.end = ns;
+  write(thread, record);
+  if (status != 0 || (call.enqueues == wire::kNoName && !call.settles)) return;
+  const RecordType type = call.settles ? RecordType::settled : RecordType::enqueued;
+  write(thread, wire::Enqueued{Head::of(type, call.enqueues, record.stream), record.correlation, record.start,
+                               call.device});
+}
+
+void record_call(Thread& thread, const RuntimeCall& call, int status, int64_t start_ns, int64_t end_ns,
+                 uint32_t thread_id) {
+  const bool recorded = recording();
+  if (call.correlation != 0) note_launch(call.correlation, recorded);
+  if (!recorded) return;
+  wire::TimedCall record = record_of(call, intern_essential(thread, call.name));
+  record.head.value = status;
+  record.start = start_ns;
+  record.end = end_ns;
+  record.thread = thread_id;
+  write(thread, record);
+}
+
+void record_work(Thread& thread, const wire::Work& work) {
+  const uint16_t entry = wire::load(launches[work.correlation % kRememberedLaunches]);
+  const bool launch_seen = (entry & ~1) == entry_for(work.correlation);
+  if (launch_seen ? (entry & 1) == 0 : !recording()) return;
+  if (work.device == kNoDevice) return count_over_limit();
+  write(thread, work);
+}
+
+void count_captures(int change) {
+  wire::add(captures, change);
+}
+
+void claim(Claim what, bool claimed) {
+  wire::set_bits<uint32_t>(claims, what, claimed);
+}
+
+bool is_claimed(Claim what) {
+  return (wire::load(claims) & what) != 0 ||
+         (what == kAmdWork && (settings().sources & wire::kExternalTracer) != 0);
+}
+
+}  // namespace gpuwhy::agent::gpu

@@ -1,0 +1,7 @@
+#include "collect/hooks/hooks.h"
+
+namespace gpuwhy::collect {
+
+void hook_directives(uint32_t /*sources*/, const Path& /*agent*/, Environment& /*environment*/) {}
+
+}  // namespace gpuwhy::collect

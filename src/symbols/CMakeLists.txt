@@ -1,0 +1,1 @@
+add_library(gpuwhy_symbols INTERFACE)
