@@ -30,6 +30,6 @@ endif()
 add_subdirectory(glibc)
 target_link_libraries(gpuwhy_agent PRIVATE gpuwhy_wire gpuwhy_old_glibc)
 
-foreach(source cuda directives hip kokkos mpi nccl openacc openmp)
+foreach(source cuda directives hip interpose kokkos mpi nccl openacc openmp)
   add_subdirectory(${source})
 endforeach()

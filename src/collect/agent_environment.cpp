@@ -11,7 +11,7 @@ namespace gpuwhy::collect {
 namespace {
 
 // The others are loaded by their runtimes.
-constexpr uint32_t kPreloadedSources = wire::kRoctx | wire::kMpi;
+constexpr uint32_t kPreloadedSources = wire::kRoctx | wire::kMpi | wire::kNccl;
 
 // First in the list, because a site's MPI wrappers go straight to PMPI and would leave us out.
 void preload(const std::string& agent, Environment& environment) {

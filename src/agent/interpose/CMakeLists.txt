@@ -1,0 +1,1 @@
+target_sources(gpuwhy_agent PRIVATE objects.cpp route.cpp weak_references.cpp)
