@@ -1,18 +1,14 @@
-"""Real Open MPI and Slurm, each on a private loopback."""
+"""Real Open MPI, MPICH and Slurm, each on a private loopback."""
 
 import os
 import sys
 from pathlib import Path
 
 import pytest
-from support import BUILD, GPUWHY, HEAT, RANGES, ROOT, calls, in_namespaces, report, shell, succeeded
+from launchers import LAUNCHERS, mpirun, on_loopback
+from support import BUILD, GPUWHY, HEAT, RANGES, ROOT, calls, report, shell, succeeded
 
-MPIRUN = (
-    "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader"
-    " --mca oob_tcp_if_include lo --mca mpi_yield_when_idle 1 -n 4"
-).split()
 RUN = [GPUWHY, "run", "-o", "out", "--"]
-LOOPBACK = 'PATH=$PATH:/usr/sbin:/sbin; ip link set lo up; exec "$@"'
 
 # The program of the signal test: it says that it is ready, and then counts for three seconds.
 COUNTER = """
@@ -40,14 +36,15 @@ def with_slurm(script):
     return succeeded(shell("unshare", "-nu", ROOT / "tests/rigs/with_slurm.sh", "sh", "-ec", script))
 
 
+@pytest.mark.parametrize("mpi", LAUNCHERS)
 @pytest.mark.parametrize(
-    "wrapping", [MPIRUN + RUN, RUN + MPIRUN, RUN + MPIRUN + RUN], ids=["inside", "outside", "both"]
+    "before, after", [([], RUN), (RUN, []), (RUN, RUN)], ids=["inside", "outside", "both"]
 )
-def test_four_mpi_ranks_twice_into_one_folder(wrapping):
+def test_four_mpi_ranks_twice_into_one_folder(mpi, before, after):
     library = [f"-I{ROOT}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lgpuwhy"]
-    succeeded(shell("mpicc.openmpi", ROOT / "tests/rigs/allreduce.c", "-o", "app", *library))
+    succeeded(shell(f"mpicc.{mpi}", ROOT / "tests/rigs/allreduce.c", "-o", "app", *library))
     for name in ("first", "second"):
-        result = succeeded(in_namespaces("n", LOOPBACK, *wrapping, "./app", name))
+        result = succeeded(on_loopback(*before, *mpirun(mpi, 4), *after, "./app", name))
         assert result.stderr.count("Full report") == 1 and "4 ranks" in result.stderr
     runs = all_runs()
     assert [calls(run["regions"]) for run in runs] == [
@@ -59,7 +56,7 @@ def test_four_mpi_ranks_twice_into_one_folder(wrapping):
 
 
 def test_each_mpi_rank_has_its_gpu_work():
-    succeeded(in_namespaces("n", LOOPBACK, *MPIRUN, *RUN, HEAT, "--size", "16", "--steps", "50"))
+    succeeded(on_loopback(*mpirun("openmpi", 4), *RUN, HEAT, "--size", "16", "--steps", "50"))
     (run,) = all_runs()
     assert (
         calls(run["kernels"]) == {"diffuse": 200} and [len(rank["gpus"]) for rank in run["ranks"]] == [1] * 4

@@ -1,0 +1,20 @@
+"""Real MPI launchers, each on a private loopback."""
+
+from support import in_namespaces
+
+LOOPBACK = 'PATH=$PATH:/usr/sbin:/sbin; ip link set lo up; exec "$@"'
+LAUNCHERS = {
+    "openmpi": (
+        "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader"
+        " --mca osc sm --mca io romio321 --mca oob_tcp_if_include lo --mca mpi_yield_when_idle 1"
+    ),
+    "mpich": "mpirun.mpich -launcher fork -hosts 127.0.0.1 -iface lo -genv UCX_TLS self,sysv",
+}
+
+
+def mpirun(mpi, ranks):
+    return [*LAUNCHERS[mpi].split(), "-n", str(ranks)]
+
+
+def on_loopback(*words, **options):
+    return in_namespaces("n", LOOPBACK, *words, **options)
