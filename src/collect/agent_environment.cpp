@@ -11,7 +11,8 @@ namespace gpuwhy::collect {
 namespace {
 
 // The others are loaded by their runtimes.
-constexpr uint32_t kPreloadedSources = wire::kRoctx | wire::kMpi | wire::kNccl;
+constexpr uint32_t kPreloadedSources =
+    wire::kRoctx | wire::kMpi | wire::kNccl | wire::kOpenMp | wire::kKokkos;
 
 // First in the list, because a site's MPI wrappers go straight to PMPI and would leave us out.
 void preload(const std::string& agent, Environment& environment) {
@@ -63,7 +64,7 @@ void arrange_agent(const RunOptions& options, const Path& agent, Environment& en
     append_to_list(environment, "OPENCL_LAYERS", agent);
   }
   if ((sources & wire::kNvtx) != 0) take_variable(environment, "NVTX_INJECTION64_PATH", agent, "NVTX");
-  if ((sources & kPreloadedSources) != 0 && fits_in_list(agent, ": ", "MPI or ROCTx"))
+  if ((sources & kPreloadedSources) != 0 && fits_in_list(agent, ": ", "MPI, OpenMP or ROCTx"))
     preload(agent, environment);
   for (const auto hook : {hook_cuda, hook_directives, hook_hip, hook_nccl}) hook(sources, agent, environment);
 }

@@ -26,8 +26,9 @@ std::string_view AgentNames::text_of(wire::NameId id) const {
 }
 
 std::string_view AgentNames::respelled(std::string_view text, Use use) {
+  // The kernel of an OpenMP construct goes by the construct's name.
+  if (use != kAsGiven && rename_range_) text = scratch_ = rename_range_(text);
   if (use == kKernel) return scratch_ = model::plain_kernel_name(text);
-  if (use == kRange && rename_range_) return scratch_ = rename_range_(text);
   return text;
 }
 
