@@ -16,4 +16,7 @@ struct Format {
 // Files, or folders that hold a file for each rank, as one job. Throws Error.
 model::Job open_files(const std::vector<Path>& paths);
 
+// What rocprof or rocprofv3 left in a folder when `gpuwhy run` drove it, which may be nothing. Throws Error.
+model::Job open_tool_folder(const Path& folder);
+
 }  // namespace gpuwhy::import

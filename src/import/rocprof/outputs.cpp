@@ -1,0 +1,177 @@
+// Which files belong together. Only their names tell, since kernels and copies name no process.
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+#include "import/foreign.h"
+#include "import/rocprof/builder.h"
+#include "import/rocprof/rocprof.h"
+
+namespace gpuwhy::import::rocprof {
+namespace {
+
+constexpr std::string_view kEndings[] = {
+    "kernel_trace",   "memory_copy_trace", "agent_info",        "hip_api_trace",      "hip_runtime_trace",
+    "hip_trace",      "hsa_api_trace",     "hsa_trace",         "marker_api_trace",   "marker_trace",
+    "rccl_api_trace", "rccl_trace",        "rocjpeg_api_trace", "rocdecode_api_trace"};
+
+bool is_legacy(Content content) {
+  return content >= Content::legacy_system && content <= Content::legacy_kernels;
+}
+
+std::string stem_of(Path path) {
+  for (const char* extension : {".gz", ".csv", ".json", ".txt", ".sysinfo"}) {
+    if (lower_case(path.extension().string()) == extension) path.replace_extension();
+  }
+  return path.lexically_normal();
+}
+
+// rocprofv3 writes PREFIX_kernel_trace.csv. Nothing if the file was renamed.
+std::optional<std::string> prefix_of(const Path& path) {
+  std::string stem = stem_of(path);
+  for (const std::string_view ending : kEndings) {
+    if (!lower_case(stem).ends_with(ending)) continue;
+    stem.resize(stem.size() - ending.size());
+    if (stem.ends_with('_')) stem.pop_back();
+    return stem;
+  }
+  return std::nullopt;
+}
+
+std::string folder_of(const Path& path) {
+  return path.lexically_normal().remove_filename();
+}
+
+std::optional<int64_t> number_at(std::string_view text, size_t at) {
+  text.remove_prefix(std::min(at, text.size()));
+  return whole_number(text.substr(0, std::min<size_t>(text.find_first_not_of("0123456789"), 9)));
+}
+
+// As in "rank3" or "rank_3".
+std::optional<int64_t> labelled_rank(const std::string& name) {
+  const size_t word = lower_case(name).rfind("rank");
+  return word == std::string::npos ? std::nullopt : number_at(name, name.find_first_not_of("-_.=", word + 4));
+}
+
+// Names that differ first in a number, which counts the outputs from 0, come from a pattern with the rank.
+void number_ranks(std::vector<Output>& outputs) {
+  const std::string& first = outputs.front().name;
+  const std::string& last = outputs.back().name;
+  size_t shared = std::mismatch(first.begin(), first.end(), last.begin(), last.end()).first - first.begin();
+  while (shared > 0 && std::isdigit(static_cast<unsigned char>(first[shared - 1])) != 0) --shared;
+  std::set<int64_t> counted;
+  std::set<int64_t> labelled;
+  for (const Output& output : outputs) {
+    if (const auto number = number_at(output.name, shared)) counted.insert(*number);
+    if (const auto number = labelled_rank(output.name)) labelled.insert(*number);
+  }
+  const bool counts =
+      outputs.size() > 1 && counted.size() == outputs.size() && *counted.rbegin() + 1 == std::ssize(outputs);
+  for (Output& output : outputs) {
+    // A label that all share is the name of the job's folder.
+    if (labelled.size() > 1) {
+      output.rank = labelled_rank(output.name);
+    } else {
+      output.rank = counts ? number_at(output.name, shared) : labelled_rank(Path(output.name).filename());
+    }
+  }
+}
+
+void read_into(Reading& reading, Content content, ByteStream& source) {
+  constexpr void (*kReaders[])(ByteStream&, Reading&) = {
+      read_agents,        read_calls,        read_kernels,       read_copies,
+      read_legacy_system, read_legacy_trace, read_legacy_kernels};
+  if (content < Content::repeated) kReaders[static_cast<size_t>(content)](source, reading);
+}
+
+model::Part finish(Reading& reading, const Output& output) {
+  const OutputFile& last = output.files.back();
+  model::Part& part = reading.part;
+  if (reading.processes.empty() && !output.may_be_empty) {
+    if (last.kind.refusal != nullptr) throw Foreign("{} {}", last.path.string(), last.kind.refusal);
+    if (!part.warnings.empty()) throw Error("{}; that leaves no events", part.warnings[0]);
+    throw Error("{} has no events; did the program use a GPU, and end normally?", last.path.string());
+  }
+  const bool legacy = is_legacy(last.kind.content);
+  if (!legacy && reading.processes.size() > 1) {
+    part.warnings.push_back(fmt::format(
+        "the files of {} are of {} processes, which rocprofv3 never writes under one name; if they are of "
+        "different runs, name the files of one",
+        output.name, reading.processes.size()));
+  }
+  // The files do not name their host, and every node of a cluster has the same addresses.
+  if (output.among_others) {
+    for (auto& [agent, device] : reading.devices) device.pci.clear();
+  }
+  for (auto& [pid, builder] : reading.processes) {
+    model::ProcessInfo& info = builder.process().info;
+    info.pid = pid;
+    info.origin =
+        reading.processes.size() > 1 ? fmt::format("{} (process {})", output.name, pid) : output.name;
+    info.rank = output.rank;
+    info.sources = {legacy ? "rocprof" : "rocprofv3"};
+    model::Rank rank = builder.finish(reading.devices);
+    if (!output.rank || part.ranks.empty()) {
+      part.ranks.push_back(std::move(rank));
+      continue;
+    }
+    model::Rank& shared = part.ranks[0];
+    shared.life = {std::min(shared.life.start, rank.life.start), std::max(shared.life.end, rank.life.end)};
+    rank.processes[0].info.origin = shared.processes[0].info.origin = output.name;
+    shared.processes.push_back(std::move(rank.processes[0]));
+  }
+  return std::move(part);
+}
+
+}  // namespace
+
+std::vector<Output> group_into_outputs(std::vector<OutputFile> files) {
+  std::erase_if(files, [](const OutputFile& file) { return file.kind.content >= Content::repeated; });
+  std::stable_sort(files.begin(), files.end(),
+                   [](const OutputFile& a, const OutputFile& b) { return a.kind.content < b.kind.content; });
+  // Renamed files of one folder are one process, unless there are two kernel traces among them.
+  std::map<std::string, int> renamed_traces;
+  for (const OutputFile& file : files) {
+    if (file.kind.content == Content::kernels && !prefix_of(file.path))
+      ++renamed_traces[folder_of(file.path)];
+  }
+  std::map<std::pair<std::string, bool>, Output> by_name;
+  for (OutputFile& file : files) {
+    const bool legacy = is_legacy(file.kind.content);
+    const std::string folder = folder_of(file.path);
+    std::string name = legacy || renamed_traces[folder] > 1 ? stem_of(file.path) : folder;
+    if (!legacy) name = prefix_of(file.path).value_or(name);
+    Output& output = by_name[{name, legacy}];
+    output.name = name;
+    output.files.push_back(std::move(file));
+  }
+  std::vector<Output> outputs;
+  for (auto& [key, output] : by_name) {
+    // A shell or a helper that ran under rocprofv3 leaves only its list of devices.
+    if (output.files.back().kind.refusal == nullptr) outputs.push_back(std::move(output));
+  }
+  if (!outputs.empty()) number_ranks(outputs);
+  for (Output& output : outputs) {
+    output.among_others = outputs.size() > 1;
+    if (output.files.size() == 1 || output.name.empty()) output.name = output.files.back().path;
+  }
+  return outputs;
+}
+
+model::Part read_output(const Output& output) {
+  Reading reading;
+  for (const OutputFile& file : output.files) {
+    ByteStream source(file.path);
+    read_into(reading, file.kind.content, source);
+  }
+  return finish(reading, output);
+}
+
+model::Part read(ByteStream& stream) {
+  const Recognised kind = recognise(stream).value_or(Recognised{Content::unread});
+  Reading reading;
+  read_into(reading, kind.content, stream);
+  return finish(reading, {.name = stream.path(), .files = {{stream.path(), kind}}});
+}
+
+}  // namespace gpuwhy::import::rocprof

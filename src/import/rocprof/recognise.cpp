@@ -1,0 +1,108 @@
+#include "base/text.h"
+#include "import/csv.h"
+#include "import/rocprof/rocprof.h"
+
+namespace gpuwhy::import::rocprof {
+namespace {
+
+std::optional<Recognised> recognise_json(std::string_view head) {
+  const auto has = [&](std::string_view part) { return contains(head, part); };
+  if (has("\"rocprofiler-sdk-tool\"")) {
+    return Recognised{
+        Content::repeated,
+        "is rocprofv3's JSON, which gpuwhy does not read; run rocprofv3 with --output-format csv"};
+  }
+  const bool has_copy_lane = has("\"COPY\"") && has("\"process_name\"") && has("\"sort_index\"");
+  if (has_copy_lane && head.starts_with(',')) {
+    return Recognised{
+        Content::repeated,
+        "is the fragment that rocprof leaves when it traces no calls; give the .csv file of the "
+        "same name"};
+  }
+  if (has("\"traceEvents\"") && (has_copy_lane || has("\"BeginNs\"")))
+    return Recognised{Content::legacy_trace};
+  return std::nullopt;
+}
+
+std::optional<Recognised> recognise_database(std::string_view head) {
+  // The older RPD tracer's tables have the same prefix.
+  if (contains(head, "rocpd_") && !contains(head, "rocpd_api")) {
+    return Recognised{
+        Content::repeated,
+        "is a rocpd database, which gpuwhy does not read; run rocprofv3 with --output-format csv, "
+        "or convert it with: rocpd convert --output-format csv -i FILE"};
+  }
+  if (!contains(head, "BeginNs")) return std::nullopt;
+  return Recognised{
+      Content::repeated,
+      "is rocprof's database, which gpuwhy does not read; give the .csv or .json file of the same "
+      "name"};
+}
+
+std::optional<Recognised> recognise_table(std::string_view head) {
+  const auto has = [&](std::initializer_list<std::string_view> columns) {
+    return CsvHeader::find(head, columns).has_value();
+  };
+  if (has({"Counter_Name", "Counter_Value"})) {
+    return Recognised{
+        Content::unread,
+        "holds hardware counters, which gpuwhy does not read; run rocprofv3 with --kernel-trace"};
+  }
+  if (has({"Kernel_Name", "Agent_Id", "Start_Timestamp", "End_Timestamp"}))
+    return Recognised{Content::kernels};
+  if (has({"Function", "Domain", "Start_Timestamp", "End_Timestamp"})) return Recognised{Content::calls};
+  if (has({"Direction", "Start_Timestamp", "End_Timestamp"})) return Recognised{Content::copies};
+  if (has({"KernelName", "BeginNs", "EndNs"})) return Recognised{Content::legacy_kernels};
+  if (has({"Logical_Node_Id", "Agent_Type"})) {
+    return Recognised{Content::agents, "only lists devices; give the folder, with the kernel trace in it"};
+  }
+  if (has({"KernelName", "gpu-id"})) {
+    return Recognised{Content::unread, "has no columns BeginNs and EndNs; run rocprof with --timestamp on"};
+  }
+  if (has({"TotalDurationNs", "Calls"})) {
+    return Recognised{Content::repeated,
+                      "is a summary without a timeline; give the trace that it was made from, or its folder"};
+  }
+  if (has({"Operation", "Kind", "Start_Timestamp"}) || has({"Sample_Timestamp", "Exec_Mask"})) {
+    return Recognised{Content::unread,
+                      "holds allocations or PC samples, which gpuwhy does not read; run rocprofv3 with "
+                      "--kernel-trace"};
+  }
+  if (has({"Kernel_Name", "Kind"}) || has({"Function", "Domain"}) || has({"Direction", "Source_Agent_Id"})) {
+    return Recognised{
+        Content::unread,
+        "lacks one of rocprofv3's columns Start_Timestamp, End_Timestamp and Agent_Id; give the "
+        "file as it was written"};
+  }
+  return std::nullopt;
+}
+
+std::optional<Recognised> recognise_head(std::string_view head) {
+  if (head.starts_with("SQLite format 3")) return recognise_database(head);
+  if (head.starts_with("CMD: rocminfo")) {
+    return Recognised{Content::legacy_system, "only lists devices; give the folder, with the results in it"};
+  }
+  const size_t first = head.find_first_not_of(" \t\r\n");
+  if (first == std::string_view::npos) return std::nullopt;
+  const bool json = head[first] == '{' || head.substr(first).starts_with(",{");
+  return json ? recognise_json(head) : recognise_table(head);
+}
+
+}  // namespace
+
+std::optional<Recognised> recognise(const ByteStream& stream) {
+  const std::optional<Recognised> kind = recognise_head(stream.head());
+  // It has rocprof's columns, but their times are from different runs.
+  if (kind && kind->content == Content::legacy_kernels &&
+      stream.path().filename().string().starts_with("pmc_perf")) {
+    return Recognised{Content::unread,
+                      "holds Omniperf's counters, which gpuwhy does not read; give timestamps.csv"};
+  }
+  return kind;
+}
+
+bool recognises(std::string_view head) {
+  return recognise_head(head).has_value();
+}
+
+}  // namespace gpuwhy::import::rocprof

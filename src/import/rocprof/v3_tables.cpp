@@ -1,0 +1,165 @@
+// rocprofv3's CSV files. Each release has changed their columns, so all go by name and most are optional.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "import/rocprof/builder.h"
+
+namespace gpuwhy::import::rocprof {
+namespace {
+
+using model::Direction;
+using model::RangeKind;
+using model::WorkKind;
+
+// "4" in ROCm 6.2, then "Agent 4", and with --agent-index type-relative "GPU 0".
+std::optional<int64_t> agent_in(std::string_view field, const Reading& reading) {
+  const auto number = whole_number(field.substr(field.rfind(' ') + 1));
+  const bool among_gpus = field.starts_with("GPU") && number && *number < std::ssize(reading.gpus);
+  return among_gpus ? reading.gpus[*number] : number;
+}
+
+// Kernels and copies name no process, and copies no thread either.
+ProcessBuilder& owner_of(uint32_t thread, Reading& reading) {
+  ProcessBuilder* busiest = nullptr;
+  for (auto& [pid, builder] : reading.processes) {
+    if (thread != 0 && builder.has_thread(thread)) return builder;
+    if (busiest == nullptr || builder.process().row_count() > busiest->process().row_count())
+      busiest = &builder;
+  }
+  return busiest != nullptr ? *busiest : reading.processes[0];
+}
+
+Direction direction_in(std::string_view name) {
+  if (name.ends_with("HOST_TO_DEVICE")) return Direction::h2d;
+  if (name.ends_with("DEVICE_TO_HOST")) return Direction::d2h;
+  if (name.ends_with("DEVICE_TO_DEVICE")) return Direction::d2d;
+  return name.ends_with("HOST_TO_HOST") ? Direction::h2h : Direction::unknown;
+}
+
+}  // namespace
+
+void read_agents(ByteStream& source, Reading& reading) {
+  const std::optional<CsvHeader> header = CsvHeader::find(source.head(), {"Logical_Node_Id", "Agent_Type"});
+  if (!header) return;
+  CsvReader rows(source, *header, std::nullopt);
+  const auto field = [&](const char* name) { return rows[header->column(name)]; };
+  while (rows.next()) {
+    const auto agent = whole_number(field("Logical_Node_Id"));
+    if (!agent) rows.skip();
+    if (!agent || field("Agent_Type") != "GPU" || reading.devices.contains(*agent)) continue;
+    model::Device& device = reading.devices[*agent];
+    device.name = field("Product_Name").empty() ? field("Name") : field("Product_Name");
+    device.ordinal = std::ssize(reading.gpus);
+    reading.gpus.push_back(*agent);
+    const auto place = whole_number(field("Location_Id"));
+    const auto domain = whole_number(field("Domain"));
+    if (place && domain) {
+      device.pci =
+          fmt::format("{:04x}:{:02x}:{:02x}.{}", *domain, *place >> 8 & 0xff, *place >> 3 & 0x1f, *place & 7);
+    }
+  }
+  reading.note_losses(source, rows.skipped(), "row", fmt::format("line {}", rows.first_skipped_line()));
+}
+
+void read_calls(ByteStream& source, Reading& reading) {
+  TimedRows rows(source, "Function", "Start_Timestamp", "End_Timestamp");
+  const auto domain = rows.column("Domain");
+  const auto function = rows.column("Function");
+  const auto pid = rows.column("Process_Id");
+  const auto thread_id = rows.column("Thread_Id");
+  const auto correlation = rows.column("Correlation_Id");
+  while (rows.next()) {
+    const std::string_view name = rows.text(function);
+    const auto thread = fitted<uint32_t>(rows.number(thread_id));
+    const bool is_marker = rows.text(domain).starts_with("MARKER_CORE");
+    if ((name.empty() && !is_marker) || (pid && !rows.number(pid))) {
+      rows.skip();
+      continue;
+    }
+    ProcessBuilder& builder = reading.processes[rows.number(pid).value_or(0)];
+    if (is_marker && name != "roctxGetThreadId") {
+      // A start/stop range has no thread.
+      const RangeKind kind = thread == 0 ? RangeKind::process_region : RangeKind::region;
+      builder.add_range(name, rows.when(), thread, rows.when().length() == 0 ? RangeKind::mark : kind);
+    } else {
+      builder.add_call(name, rows.when(), thread).correlation = fitted<uint64_t>(rows.number(correlation));
+    }
+  }
+  rows.finish(reading);
+}
+
+void read_kernels(ByteStream& source, Reading& reading) {
+  TimedRows rows(source, "Kernel_Name", "Start_Timestamp", "End_Timestamp");
+  const auto axes = [&](const std::string& stem) {
+    return std::array{rows.column(stem + "_X"), rows.column(stem + "_Y"), rows.column(stem + "_Z")};
+  };
+  const auto name = rows.column("Kernel_Name");
+  const auto agent_id = rows.column("Agent_Id");
+  const auto queue = rows.column("Queue_Id");
+  const auto stream_id = rows.column("Stream_Id");
+  const auto thread = rows.column("Thread_Id");
+  const auto correlation = rows.column("Correlation_Id");
+  const auto shared = rows.column(rows.column("LDS_Block_Size") ? "LDS_Block_Size" : "Group_Segment_Size");
+  const auto registers = rows.column("VGPR_Count");
+  const auto grid = axes("Grid_Size");
+  const auto block = axes("Workgroup_Size");
+  while (rows.next()) {
+    const auto agent = agent_in(rows.text(agent_id), reading);
+    if (!agent || rows.text(name).empty()) {
+      rows.skip();
+      continue;
+    }
+    // Stream 0 is also what all kernels get when HIP's calls are not traced.
+    const int64_t stream = rows.number(stream_id).value_or(0);
+    model::Work& work = owner_of(fitted<uint32_t>(rows.number(thread)), reading)
+                            .add_work(WorkKind::kernel, rows.text(name), rows.when(), *agent,
+                                      stream != 0 ? Lane::stream : Lane::queue,
+                                      stream != 0 ? stream : rows.number(queue).value_or(0));
+    work.correlation = fitted<uint64_t>(rows.number(correlation));
+    work.shared_bytes = fitted<uint32_t>(rows.number(shared));
+    work.registers = fitted<uint16_t>(rows.number(registers));
+    work.block_x = fitted<uint16_t>(rows.number(block[0]));
+    work.block_y = fitted<uint16_t>(rows.number(block[1]));
+    work.block_z = fitted<uint16_t>(rows.number(block[2]));
+    work.grid_x = blocks_in(rows.number(grid[0]), work.block_x);
+    work.grid_y = blocks_in(rows.number(grid[1]), work.block_y);
+    work.grid_z = blocks_in(rows.number(grid[2]), work.block_z);
+  }
+  rows.finish(reading);
+}
+
+void read_copies(ByteStream& source, Reading& reading) {
+  TimedRows rows(source, "Direction", "Start_Timestamp", "End_Timestamp");
+  const auto name = rows.column("Direction");
+  const auto source_agent = rows.column("Source_Agent_Id");
+  const auto destination_agent = rows.column("Destination_Agent_Id");
+  const auto stream_id = rows.column("Stream_Id");
+  const auto correlation = rows.column("Correlation_Id");
+  const auto bytes = rows.column("Bytes");
+  while (rows.next()) {
+    const auto from = agent_in(rows.text(source_agent), reading);
+    const auto to = agent_in(rows.text(destination_agent), reading);
+    const Direction direction = direction_in(rows.text(name));
+    if (!from || !to) {
+      rows.skip();
+      continue;
+    }
+    // A copy between hosts names no GPU, though one's engine does it. Its CPU must not turn into a device.
+    int64_t agent = direction == Direction::h2d ? *to : *from;
+    ProcessBuilder& builder = owner_of(0, reading);
+    if (direction == Direction::h2h)
+      agent = builder.first_agent().value_or(reading.gpus.empty() ? agent : reading.gpus[0]);
+    const int64_t stream = rows.number(stream_id).value_or(0);
+    model::Work& work = builder.add_work(WorkKind::copy, rows.text(name), rows.when(), agent,
+                                         stream != 0 ? Lane::stream : Lane::copies, stream);
+    work.direction = direction == Direction::d2d && *from != *to ? Direction::p2p : direction;
+    work.correlation = fitted<uint64_t>(rows.number(correlation));
+    work.bytes = rows.number(bytes).value_or(model::kUnknownBytes);
+  }
+  rows.finish(reading);
+}
+
+}  // namespace gpuwhy::import::rocprof
