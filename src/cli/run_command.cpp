@@ -8,7 +8,7 @@
 #include "cli/terminal.h"
 #include "collect/child.h"
 #include "collect/run.h"
-#include "collect/signal_relay.h"
+#include "import/formats.h"
 #include "recording/folder.h"
 #include "recording/reader.h"
 #include "render/text_report.h"
@@ -99,6 +99,10 @@ collect::RunOptions options_from(const RunArguments& arguments) {
   if (bytes < wire::kLeastAgentBytes || bytes > wire::kMostAgentBytes) {
     throw Error("--memory must be between 8M and 1G");
   }
+  if (options.amd_tool != collect::AmdTool::automatic &&
+      (options.sources.value_or(wire::kHip) & wire::kHip) == 0) {
+    throw Error("--amd-tool needs the source hip; add it to --trace");
+  }
   check_regions(options);
   return options;
 }
@@ -126,12 +130,11 @@ int run_command(const RunArguments& arguments) {
   const collect::RunOptions options = options_from(arguments);
   collect::RunResult result;
   try {
-    result = collect::run(options);
+    result = collect::run(options, import::open_tool_folder);
   } catch (const collect::CannotRun& error) {
     say(error.what());
     return error.status();
   }
-  collect::end_on_interrupt(result.ending);
   try {
     if (result.speaks_for_job && !arguments.quiet) print_verdict(result);
   } catch (const std::exception& error) {

@@ -79,6 +79,11 @@ class Recorder {
         value_of(environment, wire::kRecordingVariable).empty() && command.rank.value_or(0) == 0;
     if (command.rank) result_.world_size = command.world_size.value_or(1);
 
+    // Starting a tool takes time that is not the command's.
+    tracer_.emplace(options, claimed.folder, environment);
+    if (tracer_->active()) command.start_ns = command.last_seen_ns = boot_time_ns();
+    command_ = command;
+
     std::string session_trouble;
     try {
       if (!command.sources.empty()) session_.emplace();
@@ -99,19 +104,27 @@ class Recorder {
         std::filesystem::absolute(claimed.folder, ignored).lexically_normal();
     environment[wire::kRunIdVariable] = claimed.run_id;
     environment[wire::kSessionVariable] = session_ ? session_->folder() : "";
-    arrange_agent(options, agent, environment);
+    RunOptions for_agent = options;
+    tracer_->arrange(for_agent, environment);
+    arrange_agent(for_agent, agent, environment);
   }
 
-  RunResult record(SignalRelay& relay) {
+  RunResult record(SignalRelay& relay, const rocprof::Importer& import, const Environment& environment) {
     let_go_of_input_and_output();
     collector_->start();
-    result_.ending = relay.wait();
+    result_.ending = command_.ending = relay.wait();
+    command_.last_seen_ns = boot_time_ns();
     if (!collector_->finish(result_.ending)) result_.speaks_for_job = false;
+    collector_.reset();
+    session_.reset();
+    end_on_interrupt(result_.ending);
+    tracer_->finish(import, command_, environment);
     return result_;
   }
 
   // The folder goes only if it is empty.
-  void discard() const {
+  void discard() {
+    tracer_.reset();
     unlink(file_.c_str());
     rmdir(result_.folder.c_str());
   }
@@ -119,13 +132,15 @@ class Recorder {
  private:
   Path file_;
   RunResult result_;
+  model::Command command_;
+  std::optional<rocprof::ExternalTracer> tracer_;
   std::optional<Session> session_;
   std::optional<Collector> collector_;
 };
 
 }  // namespace
 
-RunResult run(const RunOptions& options) {
+RunResult run(const RunOptions& options, const rocprof::Importer& import) {
   fill_closed_streams();
   const Launcher launcher;
   Environment environment = current_environment();
@@ -143,7 +158,7 @@ RunResult run(const RunOptions& options) {
     recorder->discard();
     throw;
   }
-  return recorder->record(*relay);
+  return recorder->record(*relay, import, environment);
 }
 
 bool await_other_ranks(const RunResult& result) {
@@ -156,6 +171,10 @@ bool await_other_ranks(const RunResult& result) {
     } else {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
     }
+  }
+  while (result.world_size > 1 && rocprof::is_importing(result.folder)) {
+    if (boot_time_ns() > deadline) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
   return true;
 }

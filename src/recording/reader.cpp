@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "model/launcher.h"
 #include "recording/file_index.h"
+#include "recording/tool_rows.h"
 
 namespace gpuwhy::recording {
 namespace {
@@ -16,6 +17,7 @@ using model::Status;
 struct StoredRank {
   std::optional<model::Command> command;  // if the rank is what a `gpuwhy run` started
   std::vector<StoredProcess> processes;
+  std::map<size_t, StoredProcess> tool_rows;  // by the process that they belong to
 };
 
 // The text tells apart imported files, and the hosts of processes that have no rank.
@@ -44,7 +46,52 @@ std::optional<int64_t> rank_of_command(const FileIndex& file, bool job_has_ranks
   return launches_others ? std::nullopt : file.command->rank;
 }
 
+bool has_tool_rows(const StoredProcess& process) {
+  return process.info && is_from_tool(*process.info);
+}
+
+// Notes of how a tool fared are no processes. Ranks that fared alike leave the same.
+void take_tool_notes(std::vector<FileIndex>& files, std::vector<std::string>& warnings) {
+  for (FileIndex& file : files) {
+    std::erase_if(file.processes, [&](const StoredProcess& process) {
+      if (!has_tool_rows(process) || !process.blocks.empty()) return false;
+      for (const std::string& warning : process.info->warnings) {
+        if (std::count(warnings.begin(), warnings.end(), warning) == 0) warnings.push_back(warning);
+      }
+      return true;
+    });
+  }
+}
+
+// Takes out each tool's process that an agent saw too, and gives it by the agent's. After exec that is the
+// last with its pid.
+std::map<const model::ProcessInfo*, StoredProcess> pair_tool_rows(std::vector<FileIndex>& files) {
+  std::multimap<std::pair<std::string_view, int64_t>, const model::ProcessInfo*> agents;
+  for (const FileIndex& file : files) {
+    for (const StoredProcess& process : file.processes) {
+      if (!process.info || has_tool_rows(process)) continue;
+      agents.emplace(std::pair(std::string_view(process.info->host), process.info->pid), &*process.info);
+    }
+  }
+  std::map<const model::ProcessInfo*, StoredProcess> pairs;
+  for (FileIndex& file : files) {
+    if (file.processes.size() != 1 || !has_tool_rows(file.processes[0])) continue;
+    const model::ProcessInfo& tool = *file.processes[0].info;
+    const model::ProcessInfo* partner = nullptr;
+    for (auto [agent, end] = agents.equal_range({tool.host, tool.pid}); agent != end; ++agent) {
+      const model::ProcessInfo& info = *agent->second;
+      if (info.start_ns <= tool.last_seen_ns &&
+          (partner == nullptr || info.last_seen_ns >= partner->last_seen_ns)) {
+        partner = &info;
+      }
+    }
+    if (partner != nullptr && pairs.try_emplace(partner, file.processes[0]).second) file.processes.clear();
+  }
+  return pairs;
+}
+
 std::map<RankKey, StoredRank> group_into_ranks(std::vector<FileIndex>& files) {
+  const auto tool_rows = pair_tool_rows(files);
   const bool job_has_ranks = std::any_of(files.begin(), files.end(), has_ranks);
   std::map<RankKey, StoredRank> ranks;
   for (FileIndex& file : files) {
@@ -58,7 +105,12 @@ std::map<RankKey, StoredRank> group_into_ranks(std::vector<FileIndex>& files) {
       RankKey key{own_rank(process), process.info ? process.info->origin : ""};
       if (!key.first && key.second.empty()) key.first = job_has_ranks ? command_rank : 0;
       if (!key.first && key.second.empty() && process.info) key.second = process.info->host;
-      ranks[key].processes.push_back(std::move(process));
+      StoredRank& rank = ranks[key];
+      if (const auto paired = tool_rows.find(process.info ? &*process.info : nullptr);
+          paired != tool_rows.end()) {
+        rank.tool_rows.emplace(rank.processes.size(), paired->second);
+      }
+      rank.processes.push_back(std::move(process));
     }
   }
   return ranks;
@@ -79,11 +131,24 @@ void describe_from_processes(model::Rank& rank) {
   if (first != nullptr) rank.host = first->host;
 }
 
+model::Process load_with_tool_rows(const StoredRank& rank, size_t index, model::Part& part) {
+  const StoredProcess& stored = rank.processes[index];
+  std::optional<model::Process> seen_by_agent;
+  if (!has_tool_rows(stored)) seen_by_agent = load_process(stored, part);
+  const auto paired = rank.tool_rows.find(index);
+  if (seen_by_agent && paired == rank.tool_rows.end()) return std::move(*seen_by_agent);
+  const model::Process seen_by_tool = load_process(seen_by_agent ? paired->second : stored, part);
+  part.events_lost = saturating_add(part.events_lost, seen_by_tool.info.costs.dropped);
+  return merge_tool_rows(std::move(seen_by_agent), seen_by_tool);
+}
+
 model::Part load_rank(std::optional<int64_t> number, const StoredRank& stored) {
   model::Part part;
   model::Rank& rank = part.ranks.emplace_back();
   rank.number = number;
-  for (const StoredProcess& process : stored.processes) rank.processes.push_back(load_process(process, part));
+  for (size_t index = 0; index < stored.processes.size(); ++index) {
+    rank.processes.push_back(load_with_tool_rows(stored, index, part));
+  }
   describe_from_processes(rank);
   if (stored.command) {
     rank.host = stored.command->host;
@@ -142,6 +207,7 @@ model::Job open_recording(const std::vector<Path>& files) {
     throw Error("{}", files.empty() ? "the recording has no files" : objections[0]);
   }
   job.warnings = objections;
+  take_tool_notes(indexes, job.warnings);
 
   for (const FileIndex& file : indexes) {
     job.warnings.insert(job.warnings.end(), file.warnings.begin(), file.warnings.end());

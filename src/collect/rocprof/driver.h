@@ -1,0 +1,36 @@
+#pragma once
+
+#include "collect/rocprof/choice.h"
+#include "collect/rocprof/helper.h"
+
+namespace gpuwhy::collect::rocprof {
+
+// Both of ROCm's commands only set variables, start a program and tidy up after it. So the tool is given a
+// stub to start, which waits; the program is started by us, with the stub's variables. The tool's quoting,
+// banners, signals and exit status then never touch the program.
+class Driver {
+ public:
+  // Returns when the stub runs. Throws Error.
+  Driver(const Tool& tool, const Path& run_folder, const Environment& environment);
+
+  void add_variables(Environment& environment) const;
+
+  // Lets the stub end, and waits for the tool. False if it failed.
+  bool finish();
+
+  // Whether the tool's library left data that was never turned into results.
+  bool has_raw_data() const;
+  void remove_folder();
+
+  const Tool& tool() const { return tool_; }
+  const Path& folder() const { return folder_; }
+  std::string last_words() const;
+
+ private:
+  Tool tool_;
+  Path folder_;
+  std::optional<Helper> helper_;
+  Environment variables_;
+};
+
+}  // namespace gpuwhy::collect::rocprof
