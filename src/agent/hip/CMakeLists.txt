@@ -1,1 +1,8 @@
-target_sources(gpuwhy_agent PRIVATE)
+target_sources(gpuwhy_agent PRIVATE calls.cpp devices.cpp loading.cpp paging.cpp rccl.cpp sdk.cpp work.cpp)
+
+add_library(gpuwhy_rocm_tool MODULE tool.c)
+set_target_properties(gpuwhy_rocm_tool PROPERTIES
+  OUTPUT_NAME gpuwhy-rocm-tool
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/gpuwhy
+  SKIP_BUILD_RPATH ON)
+add_dependencies(gpuwhy_agent gpuwhy_rocm_tool)

@@ -2,10 +2,12 @@
 // in front of libroctx64 and librocprofiler-sdk-roctx. Calls are passed on, for other tools' sake.
 #include <dlfcn.h>
 
-#include "agent/core/ranges.h"
+#include "agent/roctx/markers.h"
 
-namespace gpuwhy::agent {
+namespace gpuwhy::agent::roctx {
 namespace {
+
+__thread bool passing_on = false;
 
 // Null if the real library is out of sight, as in a Python module loaded with RTLD_LOCAL. All that it does
 // without a tool is count levels and ids, and then we do that.
@@ -30,11 +32,25 @@ class Next {
   bool searched_ = false;
 };
 
+struct PassingOn {
+  PassingOn() { passing_on = true; }
+  PassingOn(const PassingOn&) = delete;
+  ~PassingOn() { passing_on = false; }
+};
+
+template <class Function, class... Arguments>
+auto pass_on(Function* next, Arguments... arguments) {
+  const PassingOn scope;
+  return next(arguments...);
+}
+
 constinit Next<void(const char*)> next_mark("roctxMarkA");
 constinit Next<int(const char*)> next_push("roctxRangePushA");
 constinit Next<int()> next_pop("roctxRangePop");
 constinit Next<uint64_t(const char*)> next_start("roctxRangeStartA");
 constinit Next<void(uint64_t)> next_stop("roctxRangeStop");
+constinit Next<int(uint64_t)> next_pause("roctxProfilerPause");
+constinit Next<int(uint64_t)> next_resume("roctxProfilerResume");
 __thread int level = 0;
 
 // The program gets the real library's range ids, so ours are kept beside them, in a lock-free hash table.
@@ -60,27 +76,11 @@ StartedRange* take_entry(uint64_t id, uint64_t holder, uint64_t next_holder) {
 
 }  // namespace
 
-GPUWHY_EXPORT void roctxMarkA(const char* message) {
-  if (Thread* thread = thread_for(wire::kRoctx)) mark(*thread, message);
-  if (auto* next = next_mark.get()) next(message);
+bool is_passing_on() {
+  return passing_on;
 }
 
-GPUWHY_EXPORT int roctxRangePushA(const char* message) {
-  auto* next = next_push.get();
-  const int result = next != nullptr ? next(message) : level++;
-  if (Thread* thread = thread_for(wire::kRoctx)) push_range(*thread, kRoctxStack, message);
-  return result;
-}
-
-GPUWHY_EXPORT int roctxRangePop() {
-  if (Thread* thread = thread_for(wire::kRoctx)) pop_range(*thread, kRoctxStack);
-  if (auto* next = next_pop.get()) return next();
-  return level == 0 ? -1 : --level;
-}
-
-GPUWHY_EXPORT uint64_t roctxRangeStartA(const char* message) {
-  auto* next = next_start.get();
-  const uint64_t id = next != nullptr ? next(message) : wire::add(last_own_id, 1) + 1;
+void start(uint64_t id, const char* message) {
   if (Thread* thread = thread_for(wire::kRoctx)) {
     if (StartedRange* entry = take_entry(id, 0, id)) {
       entry->our_id = begin_range(thread, message);
@@ -88,15 +88,60 @@ GPUWHY_EXPORT uint64_t roctxRangeStartA(const char* message) {
       count_over_limit();
     }
   }
-  return id;
 }
 
-GPUWHY_EXPORT void roctxRangeStop(uint64_t id) {
+void stop(uint64_t id) {
   if (StartedRange* entry = id != 0 ? take_entry(id, id, id) : nullptr) {
     end_range(thread_for(wire::kRoctx), entry->our_id);
     wire::store(entry->their_id, 0);
   }
-  if (auto* next = next_stop.get()) next(id);
 }
 
-}  // namespace gpuwhy::agent
+void set_paused(bool paused) {
+  if (Thread* thread = thread_for(wire::kRoctx)) set_stopped(*thread, paused);
+}
+
+GPUWHY_EXPORT void roctxMarkA(const char* message) {
+  mark(message);
+  if (auto* next = next_mark.get()) pass_on(next, message);
+}
+
+GPUWHY_EXPORT int roctxRangePushA(const char* message) {
+  auto* next = next_push.get();
+  const int result = next != nullptr ? pass_on(next, message) : level++;
+  push(message);
+  return result;
+}
+
+GPUWHY_EXPORT int roctxRangePop() {
+  pop();
+  if (auto* next = next_pop.get()) return pass_on(next);
+  return level == 0 ? -1 : --level;
+}
+
+GPUWHY_EXPORT uint64_t roctxRangeStartA(const char* message) {
+  auto* next = next_start.get();
+  const uint64_t id = next != nullptr ? pass_on(next, message) : wire::add(last_own_id, 1) + 1;
+  start(id, message);
+  return id;
+}
+
+GPUWHY_EXPORT void roctxRangeStop(uint64_t id) {
+  stop(id);
+  if (auto* next = next_stop.get()) pass_on(next, id);
+}
+
+GPUWHY_EXPORT int roctxProfilerPause(uint64_t thread) {
+  set_paused(true);
+  auto* next = next_pause.get();
+  return next != nullptr ? pass_on(next, thread) : 0;
+}
+
+GPUWHY_EXPORT int roctxProfilerResume(uint64_t thread) {
+  auto* next = next_resume.get();
+  const int result = next != nullptr ? pass_on(next, thread) : 0;
+  set_paused(false);
+  return result;
+}
+
+}  // namespace gpuwhy::agent::roctx

@@ -1,0 +1,23 @@
+# The tests put these together into ROCm installations, in which each library finds the others beside itself.
+function(fake_rocm_library target name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES;DEFINES" ${ARGN})
+  add_library(fake_rocm_${target} SHARED ${ARG_SOURCES})
+  list(TRANSFORM ARG_USES PREPEND fake_rocm_)
+  target_link_libraries(fake_rocm_${target} PRIVATE ${ARG_USES} ${CMAKE_DL_LIBS} Threads::Threads)
+  target_include_directories(fake_rocm_${target} PRIVATE ..)
+  target_link_options(fake_rocm_${target} PRIVATE -Wl,--no-as-needed)
+  target_compile_definitions(fake_rocm_${target} PRIVATE _GNU_SOURCE ${ARG_DEFINES})
+  set_target_properties(fake_rocm_${target} PROPERTIES OUTPUT_NAME ${name}
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/rocm INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+  add_dependencies(fake_rocm fake_rocm_${target})
+endfunction()
+
+add_custom_target(fake_rocm)
+fake_rocm_library(register rocprofiler-register SOURCES register.c)
+fake_rocm_library(sdk rocprofiler-sdk SOURCES sdk.cpp)
+fake_rocm_library(hsa hsa-runtime64 SOURCES hsa.c USES register)
+fake_rocm_library(hip amdhip64 SOURCES hip.cpp USES register hsa)
+fake_rocm_library(rccl rccl SOURCES rccl.c USES register hip)
+fake_rocm_library(roctx rocprofiler-sdk-roctx SOURCES roctx.c USES register)
+fake_rocm_library(tool other-tool SOURCES tool.c)
+fake_rocm_library(torch torch_cpu SOURCES tool.c USES hip sdk DEFINES LINKED_WITH_SDK)

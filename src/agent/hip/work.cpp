@@ -1,0 +1,281 @@
+#include "agent/hip/work.h"
+
+#include "agent/core/notices.h"
+#include "agent/gpu/runtime.h"
+#include "agent/hip/calls.h"
+#include "agent/hip/devices.h"
+#include "agent/hip/sdk.h"
+
+namespace gpuwhy::agent::hip {
+namespace {
+
+using wire::Direction;
+using wire::WorkKind;
+
+// A library's code object has thousands of kernels, of which few run, so names are copied on first use. The
+// SDK numbers kernels from 1, and keeps their names to its end.
+struct Kernel {
+  const char* text;
+  wire::NameId name;
+  uint16_t registers;
+  WorkKind kind;
+};
+constexpr size_t kMostKernels = 1 << 22;
+Kernel* kernels = nullptr;
+
+// Origins of the work in flight, under numbers that count up. Work that is overtaken by a whole round is
+// still recorded, as HSA saw it.
+template <size_t Size>
+class InFlight {
+ public:
+  void put(uint64_t number, const Origin& origin) {
+    Entry& entry = entries_[number % Size];
+    wire::store(entry.number, 0);
+    wire::store(entry.correlation, origin.correlation);
+    wire::store(entry.bytes, origin.bytes);
+    wire::store(entry.stream, origin.stream);
+    wire::store(entry.graph, origin.graph);
+    wire::store(entry.direction, origin.direction);
+    wire::store(entry.bytes_counted, origin.bytes_counted);
+    wire::store(entry.number, number);
+  }
+
+  bool find(uint64_t number, Origin& origin) const {
+    const Entry& entry = entries_[number % Size];
+    const auto holds_it = [&] {
+      return number != 0 && wire::load(entry.number) == static_cast<uint32_t>(number);
+    };
+    if (!holds_it()) return false;
+    origin = {wire::load(entry.correlation), wire::load(entry.bytes),     wire::load(entry.stream),
+              wire::load(entry.graph),       wire::load(entry.direction), wire::load(entry.bytes_counted)};
+    return holds_it();
+  }
+
+ private:
+  struct Entry {
+    uint64_t correlation;
+    int64_t bytes;
+    uint32_t stream;
+    uint32_t graph;
+    uint32_t number;
+    Direction direction;
+    bool bytes_counted;
+  };
+  Entry entries_[Size];
+};
+
+InFlight<1 << 15> dispatches;
+InFlight<1 << 13> copies;
+uint64_t last_copy = 0;
+uint32_t dispatch_kind = 0;
+uint32_t copy_kind = 0;
+
+// HIP makes all fills, and most copies within a device, with kernels of its own.
+WorkKind kind_of_kernel(std::string_view name) {
+  if (name.starts_with("__amd_rocclr_copy")) return WorkKind::copy;
+  return name.starts_with("__amd_rocclr_fill") ? WorkKind::fill : WorkKind::kernel;
+}
+
+void on_symbol(const Event& event) {
+  const auto& symbol = *static_cast<const abi::KernelSymbol*>(event.payload);
+  if (event.phase != abi::kEnter || symbol.kernel >= kMostKernels || symbol.name == nullptr) return;
+  Kernel& kernel = kernels[symbol.kernel];
+  kernel.registers = symbol.vector_registers + symbol.accumulation_registers;
+  kernel.kind = kind_of_kernel(symbol.name);
+  wire::store(kernel.text, symbol.name);
+}
+
+Kernel kernel_of(Thread& thread, uint64_t number) {
+  const char* text = number < kMostKernels ? wire::load(kernels[number].text) : nullptr;
+  if (text == nullptr) return {nullptr, intern_essential(thread, "(unnamed kernel)")};
+  Kernel& kernel = kernels[number];
+  if (wire::load(kernel.name) == wire::kNoName) wire::store(kernel.name, intern_essential(thread, text));
+  return {text, wire::load(kernel.name), kernel.registers, kernel.kind};
+}
+
+Direction direction_of(int32_t operation, abi::Id from, abi::Id to) {
+  if (operation == abi::kHostToDevice) return Direction::h2d;
+  if (operation == abi::kDeviceToHost) return Direction::d2h;
+  return from == to ? Direction::d2d : Direction::p2p;
+}
+
+uint16_t device_of_copy(int32_t operation, abi::Id from, abi::Id to) {
+  return device_of(operation == abi::kHostToDevice ? to : from);
+}
+
+const char* name_of_copy(Direction direction) {
+  constexpr const char* kNames[] = {"Memcpy",      "Memcpy HtoD", "Memcpy DtoH",
+                                    "Memcpy DtoD", "Memcpy PtoP", "Memcpy HtoH"};
+  return kNames[static_cast<size_t>(direction)];
+}
+
+// Without a HIP call, a queue or a direction of copying stands for the stream.
+Origin origin_in_hsa(uint64_t correlation, uint64_t queue, uint16_t device) {
+  return {gpu::correlation_of(gpu::Counter::hip, correlation), -1, gpu::stream_key(~queue, device)};
+}
+
+uint64_t queue_of_copy(int32_t operation) {
+  return uint64_t{1} << 48 | static_cast<uint32_t>(operation);
+}
+
+// The OpenCL layer records this work itself.
+bool belongs_to_opencl() {
+  return (wire::load(process.facts().sources) & wire::kOpenCl) != 0;
+}
+
+// Makes the work open until its record comes, and returns its origin. Offload runtimes dispatch through HSA,
+// with no call that we trace; then the moment of dispatch stands for one.
+Origin enqueue(Thread& thread, wire::NameId name, uint16_t device, const char* hsa_call,
+               const Origin& in_hsa) {
+  const Origin origin = current_origin;
+  if (origin.correlation == 0) {
+    if (belongs_to_opencl()) {
+      gpu::note_launch(in_hsa.correlation, false);
+      return in_hsa;
+    }
+    int64_t ns = 0;
+    gpu::begin_call(thread,
+                    {hsa_call, wire::CallKind::launch, in_hsa.correlation, in_hsa.stream, device, 0, name},
+                    [&] { return ns = now_ns(); });
+    gpu::end_call(thread, hsa_call, in_hsa.correlation, 0, [&] { return ns; });
+    return in_hsa;
+  }
+  if (thread.calls_under_way > 0) {
+    CallUnderWay& call = thread.calls[thread.calls_under_way - 1];
+    if (call.record.correlation == origin.correlation && call.enqueues == wire::kNoName && !call.settles) {
+      call.enqueues = name;
+      call.device = device;
+      call.record.stream = origin.stream;
+    }
+  }
+  return origin;
+}
+
+void on_dispatch(const Event& event) {
+  Thread* thread = event.phase == abi::kEnter ? launching_thread() : nullptr;
+  if (thread == nullptr) return;
+  const abi::Dispatch& dispatch = static_cast<const abi::DispatchCallback*>(event.payload)->dispatch;
+  const uint16_t device = device_of(dispatch.agent);
+  const Kernel kernel = kernel_of(*thread, dispatch.kernel);
+  dispatches.put(dispatch.number, enqueue(*thread, kernel.name, device, "HSA dispatch",
+                                          origin_in_hsa(event.correlation, dispatch.queue, device)));
+  if (kernel.kind != WorkKind::kernel && current_origin.bytes >= 0) current_origin.bytes_counted = true;
+}
+
+// Copies have no numbers of their own, so we give them some.
+int number_copy(uint64_t /*thread*/, abi::Id /*context*/, int32_t /*kind*/, int32_t /*operation*/,
+                uint64_t /*correlation*/, uint64_t* external, void* /*data*/) {
+  *external = wire::add(last_copy, 1) + 1;
+  return 0;
+}
+
+void on_copy(const Event& event) {
+  Thread* thread = event.phase == abi::kEnter ? launching_thread() : nullptr;
+  if (thread == nullptr) return;
+  const auto& copy = *static_cast<const abi::CopyCallback*>(event.payload);
+  const uint16_t device = device_of_copy(event.operation, copy.from, copy.to);
+  const wire::NameId name =
+      intern_essential(*thread, name_of_copy(direction_of(event.operation, copy.from, copy.to)));
+  copies.put(event.external,
+             enqueue(*thread, name, device, "HSA copy",
+                     origin_in_hsa(event.correlation, queue_of_copy(event.operation), device)));
+  // What is left for any kernel that does the rest.
+  if (current_origin.bytes > 0)
+    current_origin.bytes = std::max<int64_t>(current_origin.bytes - static_cast<int64_t>(copy.bytes), 0);
+}
+
+wire::Work work_of(const abi::Completed& completed, const Origin& origin, wire::NameId name,
+                   uint16_t device) {
+  return {.head = gpu::work_head(name, origin.stream),
+          .start = static_cast<int64_t>(completed.start),
+          .end = static_cast<int64_t>(completed.end),
+          .correlation = origin.correlation,
+          .bytes = -1,
+          .graph = origin.graph,
+          .device = device};
+}
+
+void take_dispatch(Thread& thread, const abi::DispatchRecord& record) {
+  const abi::Dispatch& dispatch = record.dispatch;
+  const uint16_t device = device_of(dispatch.agent);
+  const Kernel kernel = kernel_of(thread, dispatch.kernel);
+  Origin origin;
+  if (!dispatches.find(dispatch.number, origin))
+    origin = origin_in_hsa(record.completed.correlation, dispatch.queue, device);
+  wire::Work work = work_of(record.completed, origin, kernel.name, device);
+  work.kind = kernel.kind;
+  if (kernel.kind == WorkKind::kernel) {
+    for (int axis = 0; axis < 3; ++axis) {
+      const uint32_t items = dispatch.grid[axis];
+      const uint32_t block = dispatch.workgroup[axis];
+      work.block[axis] = block;
+      // The last block may be partial.
+      work.grid[axis] = block <= 1 ? items * block : items / block + (items % block != 0 ? 1 : 0);
+    }
+    work.registers = kernel.registers;
+    work.shared_bytes = dispatch.lds_bytes;
+  } else {
+    work.bytes = origin.bytes_counted ? 0 : origin.bytes;
+    work.direction = origin.direction;
+  }
+  gpu::record_work(thread, work);
+}
+
+void take_copy(Thread& thread, const abi::CopyRecord& record) {
+  const abi::Completed& completed = record.completed;
+  const uint16_t device = device_of_copy(completed.operation, record.from, record.to);
+  Origin origin;
+  if (!copies.find(completed.external, origin))
+    origin = origin_in_hsa(completed.correlation, queue_of_copy(completed.operation), device);
+  Direction direction = direction_of(completed.operation, record.from, record.to);
+  // HSA is told which engine to use by naming its GPU as both ends, as for every rectangular copy.
+  if (direction == Direction::d2d && origin.direction != Direction::unknown) direction = origin.direction;
+  wire::Work work = work_of(completed, origin, intern_essential(thread, name_of_copy(direction)), device);
+  work.kind = WorkKind::copy;
+  work.direction = direction;
+  work.bytes = origin.bytes_counted ? 0 : static_cast<int64_t>(record.bytes);
+  gpu::record_work(thread, work);
+}
+
+}  // namespace
+
+abi::Status trace_work() {
+  constexpr int32_t kCopiesOfGpus[] = {abi::kHostToDevice, abi::kDeviceToHost, abi::kDeviceToDevice};
+  kernels = static_cast<Kernel*>(map_private(kMostKernels * sizeof(Kernel)));
+  dispatch_kind = buffer_kind("KERNEL_DISPATCH");
+  copy_kind = buffer_kind("MEMORY_COPY");
+  abi::Status status = kernels != nullptr ? 0 : 1;
+  if (status == 0) status = subscribe<on_symbol>(callback_kind("CODE_OBJECT"), {&abi::kKernelSymbol, 1});
+  if (status == 0)
+    status = subscribe<on_dispatch>(callback_kind("KERNEL_DISPATCH"), {&abi::kKernelEnqueue, 1});
+  if (status == 0) status = subscribe<on_copy>(callback_kind("MEMORY_COPY"), kCopiesOfGpus);
+  if (status == 0)
+    status = session.sdk.configure_external_correlation_id_request_service(
+        session.context, &abi::kRequestForCopy, 1, number_copy, nullptr);
+  if (status == 0) status = add_to_buffer(static_cast<int32_t>(dispatch_kind));
+  if (status == 0) status = add_to_buffer(static_cast<int32_t>(copy_kind), kCopiesOfGpus);
+  return status;
+}
+
+bool take_work_record(Thread& thread, const abi::RecordHeader& header) {
+  if (header.kind == dispatch_kind) {
+    if (is_whole(thread, header.payload, sizeof(abi::DispatchRecord)))
+      take_dispatch(thread, *static_cast<const abi::DispatchRecord*>(header.payload));
+  } else if (header.kind == copy_kind) {
+    if (is_whole(thread, header.payload, sizeof(abi::CopyRecord)))
+      take_copy(thread, *static_cast<const abi::CopyRecord*>(header.payload));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+bool is_whole(Thread& thread, const void* record, size_t bytes) {
+  if (abi::read_at<uint64_t>(record, 0) >= bytes) [[likely]] {
+    return true;
+  }
+  tally(thread, wire::Tallied::vendor_dropped, 1);
+  return false;
+}
+
+}  // namespace gpuwhy::agent::hip
