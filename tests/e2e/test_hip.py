@@ -305,29 +305,22 @@ def test_roctx_is_seen_once(version, found_in):
     assert calls(data["kernels"]) == {"saxpy": 3} and open_work(data) == []
 
 
-RCCL = """
-    class Id(ctypes.Structure): _fields_ = [("bytes", ctypes.c_char * 128)]
-    rccl, world, half, size = load("rccl"), ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_size_t
-    rank, half_float, double = int(os.environ["RANK"]), 6, 8
-    rccl.ncclCommInitRank(ctypes.byref(world), 4, Id(b"the same for all"), rank)
-    rccl.ncclCommSplit(world, 0, rank, ctypes.byref(half), None)
-    for _ in range(3): rccl.ncclAllReduce(None, None, size(1000), half_float, 0, world, None)
-    rccl.ncclAllToAll(None, None, size(10), double, half, None)
-    rccl.ncclSend(None, size(5), double, 1 - rank, world, None)
-"""
-
-
-@pytest.mark.parametrize("version", [ROCM_6_4, ROCM_7])
-def test_rccl_calls_meet_across_ranks(version):
+@pytest.mark.parametrize("version", [ROCM_6_2, ROCM_6_4, ROCM_7])
+def test_rccl_calls_are_counted_once_with_their_bytes(version):
     for rank in "01":
         env = {"FAKE_ROCM_SDK": version, "RANK": rank, "WORLD_SIZE": "2", "GPUWHY_RUN_ID": "job"}
-        succeeded(gpuwhy("run", "-q", "--trace", "hip,nccl", "--", *program(RCCL), env=env))
-    rows = [row for row in report()["communication"] if row["bytes"]]
-    assert sorted((row["name"], row["ranks"], row["calls"], row["bytes"]) for row in rows) == [
-        ("ncclAllReduce", 4, 6, 12000),
-        ("ncclAllToAll", 2, 2, 160),
-        ("ncclSend", 4, 2, 80),
-    ]
+        ranks_program = program(f'load("rccl-user").communicate({rank})')
+        succeeded(gpuwhy("run", "-q", "--trace", "hip,nccl", "--", *ranks_program, env=env))
+    data = report()
+    made = {"ncclCommInitRank": 2, "ncclCommSplit": 2}
+    assert calls(data["api"]) == {**made, "ncclAllReduce": 6, "ncclAllToAll": 2, "ncclSend": 2}
+    moved = {row["name"]: (row["ranks"], row["bytes"]) for row in data["communication"] if row["bytes"]}
+    assert moved == {"ncclAllReduce": (4, 12000), "ncclAllToAll": (2, 320), "ncclSend": (4, 80)}
+
+
+def test_rccl_calls_through_dlsym_reach_the_sdk():
+    data = run('load("rccl").ncclAllReduce(None, None, ctypes.c_size_t(100), 7, 0, None, None)')
+    assert [(row["name"], row["bytes"]) for row in data["communication"]] == [("ncclAllReduce", 400)]
 
 
 @pytest.mark.parametrize("version", [ROCM_6_2, ROCM_6_4, ROCM_7])
@@ -489,11 +482,24 @@ def test_another_tool_shares_the_sdk(version, other_tool):
 
 def test_a_tool_that_locked_the_sdk_first_is_blamed():
     data = run(
-        'load("rocprofiler-sdk").rocprofiler_force_configure(load("other-tool").rocprofiler_configure); play()'
+        """
+        load("rocprofiler-sdk").rocprofiler_force_configure(load("other-tool").rocprofiler_configure)
+        play()
+        """
     )
     assert data["stdout"] == "other tool: started by the SDK\n" and warned(
         data, "another profiler started rocprofiler-sdk first"
     )
+
+
+def test_a_tool_that_comes_too_late_is_told_of():
+    data = run('play(); load("torch_cpu").force_configure()')
+    assert calls(data["kernels"]) == {"saxpy": 1} and warned(data, "came too late for rocprofiler-sdk")
+
+
+def test_without_a_collector_the_last_records_are_kept():
+    data = record("env", "-u", "GPUWHY_SESSION", *program(), options=("--trace", "hip"))
+    assert calls(data["kernels"]) == {"saxpy": 1} and open_work(data) == []
 
 
 def test_a_tool_library_that_is_out_of_reach_is_never_named():

@@ -15,6 +15,7 @@
 #include "agent/gpu/runtime.h"
 #include "agent/hip/rccl.h"
 #include "agent/hip/sdk.h"
+#include "agent/interpose/hook.h"
 #include "agent/roctx/markers.h"
 
 namespace gpuwhy::agent::hip {
@@ -191,8 +192,7 @@ void join_late(const void* caller) {
   if (force != nullptr && tool != nullptr)
     force(reinterpret_cast<abi::Configure*>(find_symbol(tool, "rocprofiler_configure")));
   if (wire::load(session.stage) != Stage::unasked) return;
-  give_up(
-      Text() << "another profiler started rocprofiler-sdk first; start that one later, or run without it");
+  give_up(Text() << "another profiler started rocprofiler-sdk first; run the program without that one");
 }
 
 // Returns what the runtime is told.
@@ -245,7 +245,7 @@ GPUWHY_EXPORT int rocprofiler_register_library_api_table(const char* name, void*
 }
 
 // PyTorch's profiler, among others, starts the SDK this way.
-GPUWHY_EXPORT abi::Status rocprofiler_force_configure(abi::Configure* theirs) {
+GPUWHY_HOOK(rocprofiler_force_configure)(abi::Configure* theirs) {
   const KeepErrno keep;
   auto* next = reinterpret_cast<ForceConfigure*>(
       find_next("rocprofiler_force_configure", reinterpret_cast<void*>(theirs)));
@@ -253,7 +253,13 @@ GPUWHY_EXPORT abi::Status rocprofiler_force_configure(abi::Configure* theirs) {
   const Turn turn;
   if (!turn.taken() || !is_wanted() || !load_tool()) return next(theirs);
   const TemporaryVariable tools(kToolsVariable, or_null(tools_with_ours()));
-  return next(theirs);
+  const abi::Status status = next(theirs);
+  if (status != 0 && ours_alone) {
+    notice(
+        "a profiler of the program's own came too late for rocprofiler-sdk, which gpuwhy had started; start "
+        "it before the first HIP call, or leave hip out of --trace");
+  }
+  return status;
 }
 
 }  // namespace gpuwhy::agent::hip

@@ -412,7 +412,7 @@ int rocprofiler_set_api_table(const char* name, uint64_t /*version*/, uint64_t /
   initialize();
   const std::string_view library = name;
   if (library == "hip") static_cast<ApiTable*>(*tables)->call = traced_call<kHip>;
-  if (library == "rccl") static_cast<ApiTable*>(*tables)->call = traced_call<kRccl>;
+  if (library == "rccl" && version >= 500) static_cast<ApiTable*>(*tables)->call = traced_call<kRccl>;
   if (library == "roctx") static_cast<ApiTable*>(*tables)->call = traced_call<kMarker>;
   if (library == "hsa")
     *static_cast<HsaTable*>(*tables) = {submit, [](int64_t ns) { thread_time = ns; }, mishap};

@@ -29,9 +29,13 @@ void OnLoad(void) {
 int rocprofiler_is_initialized(int* status);
 int rocprofiler_force_configure(void* (*configure)(uint32_t, const char*, uint32_t, void*));
 
+int force_configure(void) {
+  return rocprofiler_force_configure(rocprofiler_configure);
+}
+
 int ensure_registered(void) {
   int status = 0;
   rocprofiler_is_initialized(&status);
-  return status == 0 ? rocprofiler_force_configure(rocprofiler_configure) : 0;
+  return status == 0 ? force_configure() : 0;
 }
 #endif
