@@ -32,7 +32,7 @@ std::string slurm_id(const Environment& environment) {
                      restarts.empty() || restarts == "0" ? "" : "-restart" + restarts);
 }
 
-// MPICH's and Intel MPI's launcher exports no id, but each node's proxy is told the launcher's address.
+// MPICH's and MVAPICH's launcher exports no id, but each node's proxy is told the launcher's address.
 std::string hydra_address() {
   constexpr int kMostWrappers = 8;
   int64_t pid = getppid();
@@ -60,6 +60,10 @@ std::string run_id_from(const Environment& environment) {
   if (std::string given = value_of(environment, wire::kRunIdVariable); !given.empty()) return given;
   const auto label = model::rank_label(environment);
   if (!label) return fmt::format("{}-{:04x}", timestamp_id(), random_number() >> 48);
+
+  if (label->launcher == model::Launcher::pmi && environment.contains("I_MPI_HYDRA_UUID")) {
+    return hashed_id("mpi", value_of(environment, "I_MPI_HYDRA_UUID"));
+  }
 
   // In an allocation, Open MPI's mpirun uses a step for the other nodes only, so the step is not shared.
   const bool has_namespace = environment.contains("PMIX_NAMESPACE");

@@ -2,7 +2,8 @@
 
 from support import in_namespaces
 
-LOOPBACK = 'PATH=$PATH:/usr/sbin:/sbin; ip link set lo up; exec "$@"'
+# Debian's hwloc has plugins that look for GPUs and displays.
+LOOPBACK = 'PATH=$PATH:/usr/sbin:/sbin; ip link set lo up; export HWLOC_PLUGINS_PATH=/dev/null; exec "$@"'
 LAUNCHERS = {
     "openmpi": (
         "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader"

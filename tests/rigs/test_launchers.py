@@ -55,6 +55,13 @@ def test_four_mpi_ranks_twice_into_one_folder(mpi, before, after):
     ] * 2
 
 
+def test_overlapping_launches_of_intel_mpi_stay_apart():
+    for launch, rank in (("a", 0), ("b", 1), ("b", 0), ("a", 1)):
+        env = {"I_MPI_HYDRA_UUID": launch, "PMI_RANK": str(rank), "PMI_SIZE": "2"}
+        succeeded(shell(GPUWHY, "run", "-q", *RUN[2:], RANGES, f"range:{launch}", env=env))
+    assert sorted(list(calls(run["regions"]).items()) for run in all_runs()) == [[("a", 2)], [("b", 2)]]
+
+
 def test_each_mpi_rank_has_its_gpu_work():
     succeeded(on_loopback(*mpirun("openmpi", 4), *RUN, HEAT, "--size", "16", "--steps", "50"))
     (run,) = all_runs()
