@@ -56,7 +56,7 @@ bool any_weak_reference(const Object& object, Visit visit) {
     const Elf64_Sym& symbol = dynamic.symbols[ELF64_R_SYM(relocation.r_info)];
     if (ELF64_ST_BIND(symbol.st_info) != STB_WEAK || symbol.st_shndx != SHN_UNDEF) continue;
     const std::string_view name = dynamic.strings + symbol.st_name;
-    if (!name.starts_with("MPI_") && !name.starts_with("PMPI_") && !name.starts_with("nccl")) continue;
+    if (!name.starts_with("MPI") && !name.starts_with("PMPI") && !name.starts_with("nccl")) continue;
     if (visit(object.base + relocation.r_offset, name.data())) return true;
   }
   return false;

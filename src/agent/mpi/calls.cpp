@@ -4,6 +4,7 @@
 #include "agent/core/traced_call.h"
 #include "agent/interpose/handle_map.h"
 #include "agent/interpose/route.h"
+#include "agent/mpi/error_handlers.h"
 #include "agent/mpi/polling.h"
 #include "agent/mpi/sizes.h"
 
@@ -13,8 +14,8 @@ namespace {
 using wire::CallKind;
 using wire::Exchange;
 
-// For a program that calls a function which it does not have. In no ABI is it success.
-constexpr int kNoSuchFunction = 15;
+// MPICH's MPI_ERR_OTHER, and an error in every ABI.
+constexpr int kOtherError = 15;
 
 __thread uintptr_t outermost_call = 0;
 
@@ -151,7 +152,7 @@ void take_message(const Call& call, Exchange& exchange) {
 int trace(const Call& call, void* next) {
   const Function& function = call.function;
   const Shape shape = function.shape;
-  const bool known = library.is_known();
+  const bool known = library.is_known() && !wire::load(errors_may_be_hidden);
   Exchange exchange{.kind = function.persistent ? CallKind::communicate : kind_of(shape)};
 
   uint64_t own_status[4] = {};
@@ -162,12 +163,14 @@ int trace(const Call& call, void* next) {
   const bool null_request = known && tests_null_request(call);
   if (!call.has(kFlag)) end_polling();
 
+  const uint32_t errors_before = errors_handled;
   TracedCall traced(wire::kMpi, function.name());
-  const int status = traced.run([&] { return call_with(next, call.arguments, function.argument_count); });
+  const int result = traced.run([&] { return call_with(next, call.arguments, function.argument_count); });
+  const int status = result == 0 && errors_handled != errors_before ? kOtherError : result;
   Thread* thread = traced.thread();
   if (status == 0 && call.has(kFlag) && (null_request || found_nothing(call))) {
     if (thread != nullptr) add_empty_poll(*thread, traced.start(), traced.end());
-    return status;
+    return result;
   }
   end_polling();
 
@@ -182,7 +185,7 @@ int trace(const Call& call, void* next) {
   traced.record(status, exchange);
   if (status == 0 && known && shape == Shape::starts && thread != nullptr)
     record_started(call, *thread, traced.end());
-  return status;
+  return result;
 }
 
 void note_new_name(const Call& call) {
@@ -197,19 +200,23 @@ void note_new_name(const Call& call) {
 
 int pass_on(const Function& function, const char* name, const void* caller, Word* arguments) {
   const Route route = route_for(name, caller, is_traced);
-  if (route.next == nullptr) return kNoSuchFunction;
+  if (route.next == nullptr) return kOtherError;
   if (!route.traced) return call_with(route.next, arguments, function.argument_count);
 
   const Call call{function, arguments, recently_freed.count()};
   // Even inside another call, where attributes' callbacks free what they hold.
   if (call.has(kFreed) && library.is_known()) forget(call);
+  if (function.shape == Shape::makes_error_handler && library.is_known())
+    arguments[0] = watched(arguments[0]);
   const Nesting nesting(outermost_call);
   if (!nesting.inner() && function.shape >= Shape::initializes) return trace(call, route.next);
 
-  const int status = call_with(route.next, arguments, function.argument_count);
-  if (function.shape == Shape::renames && status == 0 && !nesting.inner() && library.is_known())
+  const uint32_t errors_before = errors_handled;
+  const int result = call_with(route.next, arguments, function.argument_count);
+  const bool succeeded = result == 0 && errors_handled == errors_before && !wire::load(errors_may_be_hidden);
+  if (function.shape == Shape::renames && succeeded && !nesting.inner() && library.is_known())
     note_new_name(call);
-  return status;
+  return result;
 }
 
 }  // namespace gpuwhy::agent::mpi

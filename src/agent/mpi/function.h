@@ -11,6 +11,7 @@ enum class Shape : uint8_t {
   frees_type,
   frees_request,
   renames,
+  makes_error_handler,
   // These move no data of the program's.
   initializes,
   finalizes,

@@ -17,6 +17,10 @@ namespace gpuwhy::agent::mpi {
   HOOK(MPI_##name, k##name, 1, __VA_ARGS__)                              \
   HOOK(PMPI_##name, k##name, 0, __VA_ARGS__)
 
+#define EXTENSION(name, shape, ...)                                       \
+  constexpr Function k##name("PMPIX_" #name, Shape::shape, #__VA_ARGS__); \
+  HOOK(MPIX_##name, k##name, 1, __VA_ARGS__)
+
 // With its large-count form of MPI 4.
 #define SIZED(name, shape, ...) MPI(name, shape, __VA_ARGS__) MPI(name##_c, shape, __VA_ARGS__)
 
@@ -163,6 +167,12 @@ MPI(Comm_disconnect, frees, freed)
 MPI(Comm_set_name, renames, comm, text)
 MPI(Type_free, frees_type, freed)
 MPI(Request_free, frees_request, freed)
+MPI(Comm_create_errhandler, makes_error_handler, function, handler)
+MPI(Win_create_errhandler, makes_error_handler, function, handler)
+MPI(Errhandler_create, makes_error_handler, function, handler)
+// What MPICH's Fortran and C++ bindings call instead.
+EXTENSION(Comm_create_errhandler_x, makes_error_handler, function, destructor, state, handler)
+EXTENSION(Win_create_errhandler_x, makes_error_handler, function, destructor, state, handler)
 // mpi4py calls this as it is imported, which lets us mend its weak references before it relies on one.
 MPI(Comm_set_errhandler, passed, communicator, handler)
 // clang-format on

@@ -202,6 +202,7 @@ static void note_error(MPI_Comm* comm, int* code, ...) {
   int kind = 0;
   MPI_Error_class(*code, &kind);
   fprintf(results, "error of class %d on %s\n", kind, *comm == WORLD ? "world" : "another");
+  *code = MPI_SUCCESS; /* which some calls then return */
 }
 
 static void errors(void) {
