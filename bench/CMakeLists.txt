@@ -14,3 +14,7 @@ add_executable(launch_loop launch_loop.cpp ${PROJECT_SOURCE_DIR}/examples/heat/o
 target_include_directories(launch_loop PRIVATE ${PROJECT_SOURCE_DIR}/examples/heat)
 target_compile_definitions(launch_loop PRIVATE CL_TARGET_OPENCL_VERSION=120)
 target_link_libraries(launch_loop PRIVATE gpuwhy::gpuwhy gpuwhy_wire OpenCL::OpenCL)
+
+add_executable(cuda_launches cuda_launches.cpp)
+target_link_libraries(cuda_launches PRIVATE fake_cuda)
+add_dependencies(cuda_launches other_profiler)

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import cuda_records
 from common import BUILD, GPUWHY, RUN, Row, Timed, take_turns, timed
 from kineto_trace import write_trace
 
@@ -148,6 +149,7 @@ def kineto() -> Iterator[Row]:
 
 
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (ranges, startup, launches, memory, kineto)}
+BENCHMARKS |= {"cuda": cuda_records.measure}
 
 
 def main(names: list[str]) -> None:

@@ -59,3 +59,13 @@ need_conda() {
   echo "dev: installing $* from conda-forge into $prefix" >&2
   micromamba create -q -y -p "$PWD/$prefix" --override-channels -c conda-forge --no-deps "$@" >/dev/null
 }
+
+need_conda_rigs() {
+  need_conda build/rigs/conda sysroot_linux-64=2.28 cuda-nvtx-dev
+  local version
+  need_conda build/rigs/cuda-12.1 cuda-{cupti,cupti-dev,cudart-dev_linux-64,nvcc-dev_linux-64}=12.1
+  for version in 12.6 12.9 13.2; do
+    need_conda "build/rigs/cuda-$version" cuda-{cupti,cupti-dev,cudart-dev_linux-64,crt-dev_linux-64}"=$version"
+  done
+  need_conda build/rigs/cuda-13.0 cuda-cupti=13.0
+}

@@ -23,7 +23,8 @@ void warn_of_costs(const model::Costs& costs, bool imported, std::vector<std::st
           "they passed a fixed limit (regions 128 deep; 4,096 open ROCTx ranges; 131,072 OpenCL commands in "
           "flight; 1,024 queues)");
   dropped(costs.vendor_dropped,
-          "the vendor's tracer had no room for them; record less (--region, --duration)");
+          "the vendor's tracer had no room for them; record less (--region, --duration) or give it more "
+          "(--memory)");
   if (costs.held_back > 0) {
     warnings.push_back(
         fmt::format("{} finished, but the vendor's tracer still held the records when the process was last "

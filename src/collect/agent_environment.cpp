@@ -10,9 +10,10 @@
 namespace gpuwhy::collect {
 namespace {
 
-// The others are loaded by their runtimes.
+// The others are loaded by their runtimes. So is CUDA's tracer, but only a preloaded one can yield to the
+// program's profiler.
 constexpr uint32_t kPreloadedSources =
-    wire::kRoctx | wire::kMpi | wire::kNccl | wire::kOpenMp | wire::kKokkos;
+    wire::kRoctx | wire::kMpi | wire::kNccl | wire::kOpenMp | wire::kKokkos | wire::kCuda;
 
 // First in the list, because a site's MPI wrappers go straight to PMPI and would leave us out.
 void preload(const std::string& agent, Environment& environment) {

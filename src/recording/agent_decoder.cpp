@@ -343,6 +343,7 @@ void AgentDecoder::describe(wire::ClockPair now, int64_t wall_ns, uint64_t own_t
     if (since != 0) add_unrecorded(clock_.to_ns(since), INT64_MAX);
   }
 
+  info.costs.held_back = 0;
   // Once tracing has ended, nothing tells whether work finished.
   if (work_unseen_from_ns_ == INT64_MAX) open_launches_.describe(info);
 

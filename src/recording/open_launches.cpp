@@ -54,7 +54,7 @@ void OpenLaunches::forget_delivered() {
 
 void OpenLaunches::describe(model::ProcessInfo& info) {
   forget_delivered();
-  info.costs.held_back = 0;
+
   for (const auto& [key, stream] : streams_) {
     const auto device = devices_settled_ns_.find(stream.device);
     const int64_t settled_ns =

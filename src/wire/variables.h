@@ -17,6 +17,7 @@ constexpr const char* kPausedVariable = "GPUWHY_PAUSED";
 constexpr const char* kFromVariable = "GPUWHY_FROM";  // wall-clock ns, as other nodes have other boot times
 constexpr const char* kUntilVariable = "GPUWHY_UNTIL";
 constexpr const char* kMemoryVariable = "GPUWHY_MEMORY";  // bytes for each agent
+constexpr const char* kCuptiVariable = "GPUWHY_CUPTI";    // set by the user, to a libcupti
 
 constexpr uint64_t kDefaultAgentBytes = 32 << 20;
 constexpr uint64_t kLeastAgentBytes = 8 << 20;

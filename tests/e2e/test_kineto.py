@@ -56,6 +56,9 @@ def test_the_small_trace():
         1_000_000,
         [],
     )
+    assert [row.pop("grid") for row in data["kernels"]][0] == [8, 16, 1]
+    for row in data["kernels"]:
+        del row["block"], row["registers"], row["shared_bytes"]
     assert data["kernels"] == [
         {
             "name": "gemm",

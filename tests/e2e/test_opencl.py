@@ -204,7 +204,8 @@ def test_queues_that_come_and_go():
 
 
 @pytest.mark.parametrize(
-    "options, cause", [(["--paused"], "while recording was on"), (["--trace", "regions"], "left out opencl")]
+    "options, cause",
+    [(["--paused"], "while recording was on"), (["--trace", "regions"], "left out cuda, hip, opencl")],
 )
 def test_an_empty_report_says_why(options, cause):
     assert cause in record(HEAT, "--size", "8", "--steps", "1", options=options)["verdict"]

@@ -104,9 +104,7 @@ def test_the_users_own_hooks_are_kept():
     )
     preload, layers, nvtx = result.stdout.splitlines()
     assert (
-        preload.startswith("libm.so.6:")
-        and layers.startswith("/their/layer.so:")
-        and nvtx == "/their/tool.so"
+        preload.endswith(":libm.so.6") and layers.startswith("/their/layer.so:") and nvtx == "/their/tool.so"
     )
     assert "NVTX is not traced" in result.stderr
 

@@ -18,6 +18,7 @@ constexpr int64_t kPeriodNs = 100'000'000;
 struct Timer {
   void (*tasks[kTimerTaskCount])();
   uint32_t doorbell;
+  uint32_t edges;  // a doorbell; odd while the tasks run
   uint32_t lock;
   bool started;
 };
@@ -37,10 +38,13 @@ bool is_last_thread() {
 void* run(void* /*unused*/) {
   prctl(PR_SET_NAME, "gpuwhy");
   while (!is_last_thread()) {
+    // Read first, so that a ring that comes too late for this run brings on another.
     const uint32_t seen = wire::load(timer.doorbell);
+    wire::add(timer.edges, 1);
     for (const auto& task : timer.tasks) {
       if (const auto function = wire::load(task)) function();
     }
+    wire::ring(timer.edges);
     const int64_t now = wire::clock_ns(CLOCK_BOOTTIME);
     const bool keeps_window = wire::load(timer.tasks[kWriteOwnFile]) != nullptr;
     const int64_t deadline = keeps_window ? wire::apply_window(*process.segment.header, now) : INT64_MAX;
@@ -65,6 +69,21 @@ bool run_on_timer(TimerTask task, void (*function)()) {
   sigprocmask(SIG_SETMASK, &before, nullptr);
   if (timer.started) pthread_detach(thread);
   return timer.started;
+}
+
+void run_now_on_timer(TimerTask task, int64_t patience_ns) {
+  const KeepErrno keep;
+  if (!timer_is_running()) {
+    if (const auto function = wire::load(timer.tasks[task])) function();
+    return;
+  }
+  const int64_t deadline = wire::clock_ns(CLOCK_BOOTTIME) + patience_ns;
+  const uint32_t begun = wire::add(timer.edges, 0);
+  wire::ring(timer.doorbell);
+  for (uint32_t seen = begun; seen - begun < 2 + begun % 2 && wire::clock_ns(CLOCK_BOOTTIME) < deadline;
+       seen = wire::load(timer.edges)) {
+    wire::wait_for_ring(timer.edges, seen, deadline - wire::clock_ns(CLOCK_BOOTTIME));
+  }
 }
 
 bool timer_is_running() {

@@ -12,6 +12,10 @@ enum TimerTask { kCollectCompletions, kFlushCuda, kFlushHip, kWriteOwnFile, kTim
 // Runs `function` ten times a second, and whenever timer_doorbell() rings. False if no thread can start.
 bool run_on_timer(TimerTask task, void (*function)());
 
+// Waits for one whole run of the task that begins after this call, but no longer than `patience_ns`. For a
+// program that exits: it may be doing so from a signal handler, with one of a runtime's locks held.
+void run_now_on_timer(TimerTask task, int64_t patience_ns);
+
 bool timer_is_running();
 uint32_t& timer_doorbell();
 void forget_timer();

@@ -1,5 +1,6 @@
 #include "agent/gpu/runtime.h"
 
+#include "agent/core/id_map.h"
 #include "agent/core/settings.h"
 
 namespace gpuwhy::agent::gpu {
@@ -17,6 +18,7 @@ constexpr uint16_t entry_for(uint64_t correlation) {
   return correlation / kRememberedLaunches << 2 | 2;
 }
 
+IdMap<14> kernel_names;  // by address
 int32_t captures = 0;
 uint32_t claims = 0;
 
@@ -38,9 +40,17 @@ void open_call(Thread& thread, const RuntimeCall& call, wire::NameId name) {
   CallUnderWay& begun = thread.calls[thread.calls_under_way++];
   begun.record = record_of(call, name);
   begun.outer = enter_call(thread, name, ticks());
-  begun.enqueues = wire::load(captures) > 0 ? wire::kNoName : call.enqueues;
+  begun.enqueues = is_capturing() ? wire::kNoName : call.enqueues;
   begun.device = call.device;
   begun.settles = call.settles;
+}
+
+void refine_call(CallUnderWay& outer, const RuntimeCall& inner) {
+  if (inner.stream != 0) outer.record.stream = inner.stream;
+  if (inner.device != kNoDevice) outer.device = inner.device;
+  if (inner.enqueues != wire::kNoName && !is_capturing()) outer.enqueues = inner.enqueues;
+  outer.record.bytes += inner.bytes;
+  outer.settles = outer.settles || inner.settles;
 }
 
 void close_call(Thread& thread, int status, int64_t ns) {
@@ -78,7 +88,26 @@ void record_work(Thread& thread, const wire::Work& work) {
 }
 
 void count_captures(int change) {
-  wire::add(captures, change);
+  // A program may end a capture that never began.
+  for (int32_t seen = wire::load(captures); !wire::replace(captures, seen, std::max(seen + change, 0));)
+    seen = wire::load(captures);
+}
+
+bool is_capturing() {
+  return wire::load(captures) > 0;
+}
+
+wire::NameId intern_kernel(Thread& thread, const char* name) {
+  const auto address = reinterpret_cast<uintptr_t>(name);
+  // Another name may have come to stand there.
+  const wire::NameId known = kernel_names.find(address);
+  const std::string_view text = process.segment.text_of(known);
+  if (!text.empty() && strncmp(name, text.data(), text.size() + 1) == 0) [[likely]] {
+    return known;
+  }
+  const wire::NameId id = intern_essential(thread, name);
+  kernel_names.set(address, id);
+  return id;
 }
 
 void claim(Claim what, bool claimed) {

@@ -32,8 +32,9 @@ struct RuntimeCall {
   bool settles = false;  // if it succeeds, all earlier work of its stream, or of its device, has finished
 };
 
-// Call both whether recording is on or not. A call inside one with the same correlation is part of that one.
-// `name` is the same pointer in both. `ns()` is asked for only if the call is recorded.
+// Call both whether recording is on or not. A call inside one with the same correlation is part of that one,
+// and adds what it knows. `name` is the same pointer in both. `ns()` is asked for only if the call is
+// recorded.
 template <class Clock>
 void begin_call(Thread& thread, const RuntimeCall& call, Clock ns);
 template <class Clock>
@@ -52,6 +53,10 @@ constexpr wire::Head work_head(wire::NameId name, uint32_t stream) {
 
 // While a stream is being captured into a graph, launches enqueue nothing. `change` is 1 or -1.
 void count_captures(int change);
+bool is_capturing();
+
+// Like intern_essential(), for programs that cycle through hundreds of long names.
+wire::NameId intern_kernel(Thread& thread, const char* name);
 
 // Sources that can see the same thing tell each other here, so that it is counted once.
 enum Claim : uint32_t { kNvidiaWork = 1, kAmdWork = 2, kRcclCalls = 4 };
@@ -60,12 +65,14 @@ bool is_claimed(Claim what);  // kAmdWork also while a vendor's command traces i
 
 void note_launch(uint64_t correlation, bool recorded);
 void open_call(Thread& thread, const RuntimeCall& call, wire::NameId name);
+void refine_call(CallUnderWay& outer, const RuntimeCall& inner);
 void close_call(Thread& thread, int status, int64_t ns);
 
 template <class Clock>
 void begin_call(Thread& thread, const RuntimeCall& call, Clock ns) {
   const uint32_t depth = thread.calls_under_way;
-  if (depth > 0 && thread.calls[depth - 1].record.correlation == call.correlation) return;
+  if (depth > 0 && thread.calls[depth - 1].record.correlation == call.correlation)
+    return refine_call(thread.calls[depth - 1], call);
   const bool recorded = recording();
   note_launch(call.correlation, recorded);
   if (!recorded) return;

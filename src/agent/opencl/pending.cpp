@@ -3,7 +3,6 @@
 #include <cstdlib>
 
 #include "agent/core/timer.h"
-#include "wire/drain.h"
 
 namespace gpuwhy::agent::opencl {
 namespace {
@@ -27,7 +26,6 @@ struct Pool {
   uint32_t used;
   PendingList free;
   Phase phase;
-  uint32_t finished;  // a doorbell
 };
 Pool pool{};
 
@@ -112,10 +110,7 @@ void collect_on_timer() {
   if (Thread* thread = thread_for(wire::kOpenCl)) {
     collect_all(*thread, phase == kFinishing ? Occasion::last_chance : Occasion::timer);
   }
-  if (phase == kFinishing) {
-    wire::store(pool.phase, kFinished);
-    wire::ring(pool.finished);
-  }
+  if (phase == kFinishing) wire::store(pool.phase, kFinished);
 }
 
 }  // namespace
@@ -175,17 +170,11 @@ void start_collecting() {
   run_on_timer(kCollectCompletions, collect_on_timer);
 }
 
-// The runtime may come apart after this, so we must be out of it by then. The timer does the work: this
-// thread may be exiting from a signal handler, with one of the runtime's locks held.
+// The runtime may come apart after this, so we must be out of it by then.
 void finish_collecting() {
   constexpr int64_t kPatienceNs = wire::kNsPerSecond;
-  if (!is_attached() || !wire::replace(pool.phase, kCollecting, kFinishing)) return;
-  if (!timer_is_running()) return collect_on_timer();
-  const int64_t deadline = wire::clock_ns(CLOCK_BOOTTIME) + kPatienceNs;
-  wire::ring(timer_doorbell());
-  while (wire::load(pool.finished) == 0 && wire::clock_ns(CLOCK_BOOTTIME) < deadline) {
-    wire::wait_for_ring(pool.finished, 0, deadline - wire::clock_ns(CLOCK_BOOTTIME));
-  }
+  if (is_attached() && wire::replace(pool.phase, kCollecting, kFinishing))
+    run_now_on_timer(kCollectCompletions, kPatienceNs);
 }
 
 void forget_pending() {
