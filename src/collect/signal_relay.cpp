@@ -67,7 +67,9 @@ model::Ending SignalRelay::wait() {
     while (waitpid(child_, &status, WNOHANG | WUNTRACED | WCONTINUED) == child_) {
       if (WIFEXITED(status)) return {model::Status::exited, WEXITSTATUS(status)};
       if (WIFSIGNALED(status)) return {model::Status::signaled, std::nullopt, WTERMSIG(status)};
-      stopped_by = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+      // The stops of --sample-interrupt are reported here too, and their ends are not.
+      const int number = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+      stopped_by = number == SIGSTOP || stops_by_default(number) ? number : 0;
     }
     for (; !held_.empty() && boot_time_ns() >= held_.front().time_ns + kGraceNs; held_.pop_front()) {
       pass_on(held_.front());
