@@ -3,6 +3,7 @@
 #include "collect/mapping.h"
 #include "recording/agent_decoder.h"
 #include "recording/writer.h"
+#include "sampling/sampler.h"
 
 namespace gpuwhy::collect {
 
@@ -11,6 +12,9 @@ class AttachedProcess {
  public:
   // Throws Error if the file is no segment.
   AttachedProcess(File file, uint32_t number);
+  ~AttachedProcess();
+
+  void be_sampled_by(sampling::Sampler& sampler);
 
   // Once true, nothing more will come, and one more drain() gets all there is.
   bool has_gone() const;
@@ -23,12 +27,16 @@ class AttachedProcess {
   wire::Header& header() const { return *segment_.header; }
 
  private:
+  void note_workers(size_t first_call, size_t first_range);
+  void add_samples();
+
   File file_;
   Mapping mapping_;
   wire::Segment segment_;
   recording::AgentDecoder decoder_;
   uint32_t number_;
   std::vector<model::OpenItem> open_written_;
+  std::shared_ptr<sampling::Subject> subject_;
 };
 
 }  // namespace gpuwhy::collect

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "collect/agent_environment.h"
 #include "wire/drain.h"
 #include "wire/variables.h"
 
@@ -29,10 +30,24 @@ std::vector<std::string> gpu_libraries(const wire::Control& control) {
   return names;
 }
 
+std::optional<sampling::Settings> sampling_wanted(const RunOptions& options, int64_t start_ns) {
+  const Environment outer = current_environment();
+  if ((sources_wanted(options, outer) & wire::kStacks) == 0) return std::nullopt;
+  // Before its agent attaches, a process has no gate to ask.
+  const bool starts_closed = options.paused || options.delay_ns || !options.regions.empty() ||
+                             outer.contains(wire::kPausedVariable) ||
+                             outer.contains(wire::kRegionsVariable) || outer.contains(wire::kFromVariable) ||
+                             outer.contains(wire::kUntilVariable);
+  const int64_t early_until_ns =
+      starts_closed ? 0 : saturating_add(start_ns, options.duration_ns.value_or(INT64_MAX));
+  return sampling::Settings{options.sample_hz, options.sample_by_interrupt, early_until_ns};
+}
+
 }  // namespace
 
-Collector::Collector(File file, model::Command command, Session* session, const RunOptions& /*options*/)
+Collector::Collector(File file, model::Command command, Session* session, const RunOptions& options)
     : writer_(std::move(file)), command_(std::move(command)), session_(session) {
+  if (session_ != nullptr) sampling_ = sampling_wanted(options, command_.start_ns);
   writer_.write_command(command_);
   next_flush_ns_ = command_.start_ns + kFlushNs;
 }
@@ -55,7 +70,16 @@ void Collector::start() {
   try_to([&] { thread_ = std::thread([this] { work(); }); });
 }
 
+void Collector::start_sampling() {
+  try {
+    if (sampling_) sampler_.emplace(*sampling_);
+  } catch (const std::system_error& error) {
+    say(fmt::format("stacks are not sampled: cannot start a thread: {}", error.what()));
+  }
+}
+
 void Collector::work() {
+  start_sampling();
   for (uint32_t seen = wire::load(doorbell()); !finishing_; seen = wire::load(doorbell())) {
     const int64_t due_ns = pass(false);
     wire::wait_for_ring(doorbell(), seen, due_ns - boot_time_ns());
@@ -65,6 +89,7 @@ void Collector::work() {
 void Collector::adopt(File file) {
   try {
     AttachedProcess& process = processes_.emplace_back(std::move(file), next_number_++);
+    if (sampler_) process.be_sampled_by(*sampler_);
     try_to([&] {
       process.drain(writer_);
       process.flush(writer_, true);
@@ -92,6 +117,7 @@ void Collector::adopt_new_segments() {
 }
 
 int64_t Collector::pass(bool last) {
+  if (gave_up_ || last) sampler_.reset();
   adopt_new_segments();
   const int64_t now = boot_time_ns();
   const bool flush = now >= next_flush_ns_;

@@ -28,6 +28,7 @@ class Collector {
 
  private:
   void work();
+  void start_sampling();
   int64_t pass(bool last);  // returns when the next is due
   void adopt_new_segments();
   void adopt(File file);
@@ -39,6 +40,8 @@ class Collector {
   recording::Writer writer_;
   model::Command command_;
   Session* session_;
+  std::optional<sampling::Settings> sampling_;
+  std::optional<sampling::Sampler> sampler_;
   std::list<AttachedProcess> processes_;
   uint32_t next_number_ = 0;
   uint32_t own_doorbell_ = 0;
