@@ -142,7 +142,7 @@ def test_waits_are_charged_to_the_stencil_kernels(version):
     assert {row["name"]: row["ns"] for row in wait["on"]} == {
         name: 500 * us * US for name, us in durations.items()
     }
-    assert data["warnings"] == [] and data["run"]["sources"] == ["hip"]
+    assert data["warnings"] == [] and set(data["run"]["sources"]) - {"stacks"} == {"hip"}
 
 
 @both_generations

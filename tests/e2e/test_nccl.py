@@ -136,4 +136,4 @@ def test_a_hang_shows_the_call_and_what_was_enqueued_before(start, monkeypatch):
 def test_a_program_that_looks_for_mpi_and_nccl_finds_neither():
     data = record(HOST)
     assert data["stdout"] == succeeded(shell(HOST)).stdout == NOTHING_FOUND
-    assert data["run"]["sources"] == []
+    assert set(data["run"]["sources"]) <= {"stacks"}

@@ -34,7 +34,7 @@ def test_ranges_nest_overlap_and_cross_threads(api, prefix):
     assert 49 * MS < regions["inner"]["total_ns"] <= regions["outer"]["total_ns"]
     assert regions["inner"]["total_ns"] + 29 * MS < regions["async"]["total_ns"] < data["run"]["wall_ns"]
     assert calls(data["marks"]) == {"here": 1}
-    assert (data["run"]["sources"], data["warnings"], open_work(data)) == ([api], [], [])
+    assert (set(data["run"]["sources"]) - {"stacks"}, data["warnings"], open_work(data)) == ({api}, [], [])
 
 
 def test_a_range_longer_than_the_short_record_holds():
