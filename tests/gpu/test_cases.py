@@ -8,7 +8,7 @@ from support import by_name, calls, open_work, shell, total_calls, warned
 US = 1000
 MS = 1000 * US
 MIB = 1 << 20
-# AMD's runtime carries out some copies and fills by kernels of its own.
+# AMD's runtime has kernels of its own. Those that copy or fill are reported as copies and fills.
 RUNTIME_KERNEL = "__amd_rocclr_"
 
 
@@ -31,15 +31,11 @@ def assert_lasts(data, kernel, ns):
 
 
 def assert_moved(gpu, data, direction, count, size):
-    row = by_name(data["copies"], "direction").get(direction, {"calls": 0, "bytes": 0})
-    if not gpu.is_amd:
+    row = by_name(data["copies"], "direction")[direction]
+    if gpu.is_amd:  # its tracer sees the pieces of a staged copy, and the runtime's own small copies
+        assert row["calls"] >= count and size <= row["bytes"] < size + MIB
+    else:
         assert (row["calls"], row["bytes"]) == (count, size)
-        return
-    # AMD's tracer sees the pieces of a staged copy, and the runtime's own small copies. A kernel has no size.
-    by_kernel = rows_with(data["kernels"], RUNTIME_KERNEL + ("fill" if direction == "fill" else "copy"))
-    assert row["calls"] + total_calls(by_kernel) >= count
-    least = 0 if total_calls(by_kernel) >= count else size
-    assert least <= (row["bytes"] or 0) < size + MIB
 
 
 def test_counts_and_durations(gpu):
@@ -178,8 +174,7 @@ def test_two_devices(gpu):
     assert busy[gpu.addresses[0]] >= 49 * MS and busy[gpu.addresses[1]] >= 147 * MS
     assert busy[gpu.addresses[0]] < busy[gpu.addresses[1]]
     # Without access to each other's memory, the runtime may go by way of the host.
-    moved = sum(row["bytes"] or 0 for row in data["copies"])
-    assert moved >= 8 * MIB or rows_with(data["kernels"], RUNTIME_KERNEL + "copy")
+    assert sum(row["bytes"] or 0 for row in data["copies"]) >= 8 * MIB
 
 
 each_marker_library = pytest.mark.parametrize(

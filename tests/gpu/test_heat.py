@@ -42,9 +42,11 @@ def test_healthy(gpu, heat):
     assert data["verdict"].startswith("Healthy") or "slow-startup" in by_name(data["findings"], "id")
     assert calls(data["kernels"])["diffuse"] == calls(data["regions"])["step"] == 40_000
     assert by_name(data["regions"])["step"]["gpu_ns"] == by_name(data["kernels"])["diffuse"]["total_ns"]
-    if not gpu.is_amd:
-        field = 4 * (cells_along_an_edge(data) + 2) ** 3
-        assert {row["direction"]: row["bytes"] for row in data["copies"]} == {"h2d": 2 * field, "d2h": field}
+    field = 4 * (cells_along_an_edge(data) + 2) ** 3
+    copies = by_name(data["copies"], "direction")
+    of_the_runtime = 1 << 20 if gpu.is_amd else 0
+    for direction, fields in ("h2d", 2), ("d2h", 1):
+        assert 0 <= copies[direction]["bytes"] - fields * field <= of_the_runtime
 
 
 @pytest.mark.parametrize(
