@@ -9,15 +9,16 @@ MAY_USE: dict[str, set[str]] = {
     "wire": set(),
     "model": {"base"},
     "agent": {"wire"},
-    "capi": {"wire"},
+    "telemetry": {"base", "model"},
+    "capi": {"base", "model", "wire", "telemetry"},
     "recording": {"base", "model", "wire"},
     "import": {"base", "model"},
     "analysis": {"base", "model"},
     "render": {"base", "model", "analysis"},
     "symbols": {"base"},
     "sampling": {"base", "model", "symbols"},
-    "collect": {"base", "model", "wire", "recording", "symbols", "sampling"},
-    "cli": {"base", "model", "wire", "recording", "import", "analysis", "render", "collect"},
+    "collect": {"base", "model", "wire", "recording", "symbols", "sampling", "telemetry"},
+    "cli": {"base", "model", "wire", "recording", "import", "analysis", "render", "collect", "telemetry"},
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^/">]+)/', re.MULTILINE)
 

@@ -1,1 +1,2 @@
-gpuwhy_component(model SOURCES kernel_class.cpp kernel_name.cpp launcher.cpp process.cpp strings.cpp USES base)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+gpuwhy_component(model SOURCES ${sources} USES base)
