@@ -1,5 +1,6 @@
 #include "agent/cuda/calls.h"
 
+#include "agent/core/id_map.h"
 #include "agent/core/settings.h"
 #include "agent/cuda/cupti.h"
 #include "agent/cuda/devices.h"
@@ -18,6 +19,7 @@ enum class Effect : uint8_t {
   settles_device,
   begins_capture,
   ends_capture,
+  unloads_code,
   resets_device
 };
 
@@ -34,6 +36,8 @@ struct Function {
 constexpr uint32_t kMostIds = 1536;
 Function functions[2][kMostIds];
 uint32_t last_launch = 0;
+IdMap<12> launched_names;
+uint64_t unloads = 0;
 
 Function& function_for(Domain domain, uint32_t id) {
   return functions[domain == kDriverApi ? 0 : 1][id];
@@ -76,6 +80,8 @@ Effect effect_of(std::string_view name) {
   if (name == "cuCtxSynchronize" || name == "cudaDeviceSynchronize") return Effect::settles_device;
   if (name.starts_with("cuStreamBeginCapture")) return Effect::begins_capture;
   if (name.starts_with("cuStreamEndCapture")) return Effect::ends_capture;
+  if (has(name, {"cuModuleUnload", "cuLibraryUnload", "cuCtxDestroy", "cuDevicePrimaryCtxReset"}))
+    return Effect::unloads_code;
   return name == "cudaDeviceReset" ? Effect::resets_device : Effect::none;
 }
 
@@ -117,6 +123,17 @@ uint32_t stream_of(const Function& function, const char* given, uint16_t device,
   return gpu::stream_key(handle == kPerThreadStream ? uint64_t{thread.id} << 2 | handle : handle, device);
 }
 
+// By address alone, which is quick however long the name. Another can come to stand there only after an
+// unload.
+wire::NameId name_of_launched(Thread& thread, const CallbackData& data) {
+  if (data.context == nullptr || data.symbol_name == nullptr) return intern_essential(thread, "(a kernel)");
+  const uint64_t key = reinterpret_cast<uintptr_t>(data.symbol_name) ^ wire::load(unloads) << 48;
+  if (const wire::NameId known = launched_names.find(key)) return known;
+  const wire::NameId name = gpu::intern_kernel(thread, data.symbol_name);
+  launched_names.set(key, name);
+  return name;
+}
+
 void enter(Thread& thread, const Function& function, const CallbackData& data, uint64_t correlation) {
   gpu::RuntimeCall call{function.name, function.kind, correlation};
   if (recording() &&
@@ -127,10 +144,7 @@ void enter(Thread& thread, const Function& function, const CallbackData& data, u
       call.bytes = static_cast<int64_t>(word_at(data.parameters, function.parameters.bytes - 1));
     call.settles = function.effect == Effect::settles_stream || function.effect == Effect::settles_device;
     if (function.effect == Effect::launches_graph) call.enqueues = intern_essential(thread, "(a graph)");
-    if (function.effect == Effect::launches_kernel) {
-      const bool named = data.context != nullptr && data.symbol_name != nullptr;
-      call.enqueues = gpu::intern_kernel(thread, named ? data.symbol_name : "(a kernel)");
-    }
+    if (function.effect == Effect::launches_kernel) call.enqueues = name_of_launched(thread, data);
   }
   // The device's records go with it.
   if (function.effect == Effect::resets_device) cupti.ActivityFlushAll(0);
@@ -162,6 +176,8 @@ void on_call(Domain domain, uint32_t id, const CallbackData& data) {
   const int status = function.returns_status && data.return_value != nullptr ? *data.return_value : 0;
   gpu::end_call(*thread, function.name, correlation, status, now_ns);
   if (function.effect == Effect::begins_capture && status == 0) gpu::count_captures(1);
+  if (function.effect == Effect::unloads_code || function.effect == Effect::resets_device)
+    wire::add(unloads, 1);
   if (function.effect == Effect::ends_capture) gpu::count_captures(-1);
   if (function.effect == Effect::launches_kernel && status == 0 && !gpu::is_capturing())
     wire::store(last_launch, data.correlation);
