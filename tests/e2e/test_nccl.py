@@ -1,4 +1,4 @@
-"""NCCL through its plugin and through the hooks, on a stand-in; and what the hooks must not do to other programs."""
+"""NCCL through its plugin and through the hooks, on a stand-in; and programs that only look for it."""
 
 import os
 from pathlib import Path

@@ -10,6 +10,7 @@ foreach(name nccl rccl nccl_private)
 endforeach()
 
 add_executable(nccl_host host.c)
+target_compile_definitions(nccl_host PRIVATE _GNU_SOURCE)
 target_link_libraries(nccl_host PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(nccl_host ${jobs})
 

@@ -1,6 +1,5 @@
 /* A program with neither MPI nor NCCL, which says whether it finds them. It then loads the modules that it is
    given, with RTLD_GLOBAL after a "+", and runs each. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
 

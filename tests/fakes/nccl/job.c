@@ -7,7 +7,8 @@
 __attribute__((weak)) int ncclAlltoAll(void);
 
 void run(void) {
-  const int rank = getenv("RANK") != NULL ? atoi(getenv("RANK")) : 0;
+  const char* given = getenv("RANK");
+  const int rank = given != NULL ? atoi(given) : 0;
   ncclUniqueId id = {{0}};
   id.internal[127] = 42;
   ncclComm_t all = NULL;
