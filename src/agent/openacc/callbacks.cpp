@@ -102,13 +102,12 @@ void on_other(ProfInfo* info, EventInfo* event, ApiInfo* /*api*/) {
   }
 }
 
-// Null if the device's operations are not ours to record. On the host there are none.
-Thread* thread_for_device(const ProfInfo& info, const ApiInfo* api) {
-  if (info.device_type == kDeviceHost) return nullptr;
+// On the host, nothing is launched or copied.
+bool is_ours_to_record(const ProfInfo& info, const ApiInfo* api) {
   Hardware hardware = Hardware::unknown;
   if (wire::load(gcc_thread) != nullptr && info.device_type == kGccDeviceRadeon) hardware = Hardware::amd;
   if (api != nullptr && api->device_api == kDeviceApiCuda) hardware = Hardware::nvidia;
-  return directives::has_vendor_tracer(hardware) ? nullptr : thread_for(wire::kOpenAcc);
+  return info.device_type != kDeviceHost && !directives::has_vendor_tracer(hardware);
 }
 
 directives::Operation operation_of(Event start, const EventInfo& event) {
@@ -120,17 +119,22 @@ directives::Operation operation_of(Event start, const EventInfo& event) {
 }
 
 void on_enqueue(ProfInfo* info, EventInfo* event, ApiInfo* api) {
-  Thread* thread = thread_for_device(*info, api);
+  Thread* thread = thread_for(wire::kOpenAcc);
   if (thread == nullptr) return;
   const Event start = start_of(info->event_type);
   const directives::Operation operation = operation_of(start, *event);
-  if (info->event_type != start) return directives::end_operation(*thread, operation);
-  directives::begin_call(*thread, operation.call, wire::CallKind::launch,
-                         std::max<int64_t>(operation.bytes, 0));
+  const bool ours = is_ours_to_record(*info, api);
+  if (info->event_type != start) {
+    // A vendor's tracer can have started within the call.
+    ours ? directives::end_operation(*thread, operation) : directives::end_call(*thread, operation.call);
+  } else if (ours) {
+    directives::begin_call(*thread, operation.call, wire::CallKind::launch,
+                           std::max<int64_t>(operation.bytes, 0));
+  }
 }
 
 void on_alloc(ProfInfo* info, EventInfo* event, ApiInfo* api) {
-  if (Thread* thread = thread_for_device(*info, api)) {
+  if (Thread* thread = is_ours_to_record(*info, api) ? thread_for(wire::kOpenAcc) : nullptr) {
     directives::record_allocation(*thread, "acc alloc", static_cast<int64_t>(event->bytes));
   }
 }

@@ -111,28 +111,26 @@ void on_target_emi(Construct construct, Endpoint endpoint, int device, Data* tas
   on_target(construct, endpoint, device, task, 0, return_address);
 }
 
-// Null if the device's operations are not ours to record.
-Thread* thread_for_device(int number) {
-  return directives::has_vendor_tracer(hardware_of(number)) ? nullptr : thread_for(wire::kOpenMp);
+// A vendor's tracer can start within a call, so a call that has begun is ended in any case.
+void record_call(Endpoint endpoint, int device, const char* call, CallKind kind, int64_t bytes) {
+  Thread* thread = thread_for(wire::kOpenMp);
+  if (thread == nullptr) return;
+  if ((endpoint & kScopeBegin) != 0 && !directives::has_vendor_tracer(hardware_of(device))) {
+    directives::begin_call(*thread, call, kind, bytes);
+  }
+  if ((endpoint & kScopeEnd) != 0) directives::end_call(*thread, call);
 }
 
 void record_work(Endpoint endpoint, int device, directives::Operation operation) {
-  Thread* thread = thread_for_device(device);
-  if (thread == nullptr) return;
   if ((endpoint & kScopeBegin) != 0) {
-    directives::begin_call(*thread, operation.call, CallKind::launch, std::max<int64_t>(operation.bytes, 0));
+    record_call(kScopeBegin, device, operation.call, CallKind::launch, std::max<int64_t>(operation.bytes, 0));
   }
-  if ((endpoint & kScopeEnd) != 0 && thread->calls_under_way > 0) {
-    operation.host_device = host_device(device);
-    directives::end_operation(*thread, operation);
-  }
-}
-
-void record_call(Endpoint endpoint, int device, const char* call, CallKind kind, int64_t bytes) {
-  Thread* thread = thread_for_device(device);
-  if (thread == nullptr) return;
-  if ((endpoint & kScopeBegin) != 0) directives::begin_call(*thread, call, kind, bytes);
-  if ((endpoint & kScopeEnd) != 0) directives::end_call(*thread, call);
+  Thread* thread = (endpoint & kScopeEnd) != 0 ? thread_for(wire::kOpenMp) : nullptr;
+  if (thread == nullptr || thread->calls_under_way == 0) return;
+  if (directives::has_vendor_tracer(hardware_of(device)))
+    return directives::end_call(*thread, operation.call);
+  operation.host_device = host_device(device);
+  directives::end_operation(*thread, operation);
 }
 
 void record_copy(Endpoint endpoint, int from, int to, bool from_device, bool to_device, int64_t bytes) {

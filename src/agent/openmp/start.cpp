@@ -34,7 +34,8 @@ void explain(const Text& cause) {
 int initialize(LookUp look_up, int /*initial_device*/, Data* /*tool_data*/) {
   const auto set = reinterpret_cast<SetCallback>(look_up("ompt_set_callback"));
   if (set != nullptr && set_callbacks(set)) return 1;
-  explain(Text() << "its runtime reports no target constructs; that needs LLVM 17 or later");
+  explain(Text()
+          << "its runtime reports no target constructs; that needs LLVM 17 or later, or NVIDIA's -mp=ompt");
   return 0;
 }
 
@@ -125,15 +126,25 @@ bool is_idle_rocprofiler(const Tool& tool) {
   return (settings().sources & wire::kExternalTracer) != 0 || !any_in_list("ROCP_TOOL_LIBRARIES", is_foreign);
 }
 
-// LLVM's, which AMD's and Intel's compilers use too, or NVIDIA's.
-bool can_offload() {
-  return !loaded_library("libomptarget").view().empty() || !loaded_library("libacccuda").view().empty();
+// AMD's and Intel's compilers use LLVM's offload library too. With other runtimes, and for a library that is
+// yet to be loaded, only the user can tell.
+bool may_offload() {
+  return !loaded_library("libomptarget").view().empty() ||
+         strcasecmp(or_empty(getenv("OMP_TOOL")), "enabled") == 0;
+}
+
+// The last resort of LLVM's runtime. Without it, ThreadSanitizer reports races that are none.
+bool would_load_archer(const void* runtime_code) {
+  const std::string_view runtime = library_of(runtime_code);
+  const bool is_llvm =
+      runtime.find("libomp.") != std::string_view::npos || runtime.find("libiomp") != std::string_view::npos;
+  return is_llvm && find_symbol(RTLD_DEFAULT, "__tsan_init") != nullptr;
 }
 
 Tool* choose_tool(unsigned version, const char* runtime, const void* runtime_code) {
   Tool* theirs = start_linked_tool(version, runtime, runtime_code);
   if ((settings().sources & wire::kOpenMp) == 0) return theirs;
-  if (!can_offload() && strcasecmp(or_empty(getenv("OMP_TOOL")), "enabled") != 0) {
+  if (!may_offload()) {
     wire::replace(start, Start::not_asked, Start::no_offload_yet);
     return theirs;
   }
@@ -144,7 +155,7 @@ Tool* choose_tool(unsigned version, const char* runtime, const void* runtime_cod
                    << " has the place; run without it to see the constructs");
     return theirs;
   }
-  if (find_symbol(RTLD_DEFAULT, "__tsan_init") != nullptr) {
+  if (would_load_archer(runtime_code)) {
     explain(Text()
             << "ThreadSanitizer needs the tool's place for Archer; build without it to see the constructs");
     return theirs;
