@@ -1,4 +1,4 @@
-"""OpenMP, OpenACC and Kokkos on stand-in runtimes with GPUs. tests/rigs has the real ones, which have none."""
+"""OpenMP, OpenACC and Kokkos on stand-in runtimes with GPUs. tests/rigs has real ones, without GPUs."""
 
 import re
 import shutil
@@ -229,9 +229,26 @@ def test_crays_openacc_is_left_alone():
     assert data["regions"] == data["api"] == []
 
 
-def tool_from(source):
-    succeeded(shell("cc", "-shared", "-fPIC", "-x", "c", "-", "-o", "tool.so", input=source))
-    return str(Path("tool.so").resolve())
+def tool_from(source, name="tool.so"):
+    succeeded(shell("cc", "-shared", "-fPIC", "-x", "c", "-", "-o", name, input=source))
+    return str(Path(name).resolve())
+
+
+OPENMP_TOOL = """
+#include <stdio.h>
+static int initialize(void) { return puts("initialized"); }
+static void finalize(void) {}
+static void* tool[] = {initialize, finalize, 0};
+void* ompt_start_tool(void) { return tool; }
+"""
+
+
+def test_rocprofiler_sdk_keeps_openmp_only_for_a_tool_of_the_users():
+    env = {"LD_PRELOAD": tool_from(OPENMP_TOOL, "librocprofiler-sdk.so.1"), "ROCP_TOOL_LIBRARIES": ""}
+    idle = run("openmp", env=env, options=["--trace", "openmp"])
+    assert calls(idle["regions"]) == regions_of("openmp") and idle["stdout"] == ""
+    busy = run("openmp", env={**env, "ROCP_TOOL_LIBRARIES": "libtheirs.so"}, options=["--trace", "openmp"])
+    assert busy["regions"] == [] and busy["stdout"] == "initialized\n" and warned(busy, "takes one tool")
 
 
 KOKKOS_TOOL = (

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import AGENT, ROOT, by_name, calls, record, shell, succeeded, warned
+from support import AGENT, GPUWHY, ROOT, by_name, calls, record, report, shell, succeeded, warned
 
 PROGRAMS = ROOT / "tests/rigs/programs"
 LLVM_LIBRARIES = Path("/usr/lib/llvm-19/lib")
@@ -173,6 +173,29 @@ def test_a_users_openmp_tool_declines(built):
         built("offload"), env={"OMP_TOOL_LIBRARIES": str(built("omp-tool.so")), "TOOL_DECLINES": "1"}
     )
     assert data["stdout"].count("tool: asked") == 1 and calls(data["regions"]) == OFFLOAD_REGIONS
+
+
+def test_a_users_openmp_tool_gets_the_programs_return_addresses(built):
+    env = {"OMP_TOOL_LIBRARIES": str(built("omp-tool.so")), "TOOL_WANTS_TARGETS": "1"}
+    data = unchanged(built("offload"), env={**env, "LD_LIBRARY_PATH": str(LLVM_LIBRARIES)})
+    assert data["stdout"].count(f"tool: called from {built('offload')}\n") == 2 * 23
+
+
+def test_archer_keeps_its_place(built):
+    succeeded(shell("gcc", *SHARED, "-x", "c", "-", "-o", "tsan.so", input="void __tsan_init(void) {}"))
+    data = unchanged(built("offload"), env={"LD_PRELOAD": str(Path("tsan.so").resolve())})
+    assert data["regions"] == [] and warned(data, "Archer")
+
+
+def test_the_user_is_told_if_libomp_stays_out_of_reach(built):
+    for file, folder in ((GPUWHY, "bin"), (AGENT, "lib/gpuwhy")):
+        Path(folder).mkdir(parents=True)
+        shutil.copy(file, folder)
+    command = "bin/gpuwhy", "run", "--trace", "openmp", "--", built("offload")
+    succeeded(shell(*command))
+    assert warned(report(), f"add its folder, {LLVM_LIBRARIES}/, to LD_LIBRARY_PATH")
+    succeeded(shell(*command, env={"LD_LIBRARY_PATH": str(LLVM_LIBRARIES)}))
+    assert calls(report()["regions"]) == OFFLOAD_REGIONS
 
 
 def test_openmp_tools_disabled(built):

@@ -76,12 +76,12 @@ bool connect_runtimes(const void* image) {
 }
 
 void explain_missing_start() {
-  if (how_it_started() == Start::no_offload_yet) {
+  if (how_it_started() == kNoOffloadYet) {
     notice(
         "OpenMP offload is not traced, because the code that offloads was loaded after OpenMP had started; "
         "set "
         "OMP_TOOL=enabled");
-  } else if (how_it_started() == Start::not_asked) {
+  } else if (how_it_started() == kNotAsked) {
     notice(
         "OpenMP offload is not traced, because its runtime never asked for gpuwhy's tool; the program has a "
         "tool "

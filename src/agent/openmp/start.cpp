@@ -24,10 +24,10 @@ namespace {
 
 constexpr const char* kStartTool = "ompt_start_tool";
 
-Start start = Start::not_asked;
+int start = kNotAsked;
 
 void explain(const Text& cause) {
-  wire::store(start, Start::explained);
+  wire::store(start, kAnswered);
   notice(Text() << "OpenMP offload is not traced, because " << cause.view());
 }
 
@@ -145,7 +145,7 @@ Tool* choose_tool(unsigned version, const char* runtime, const void* runtime_cod
   Tool* theirs = start_linked_tool(version, runtime, runtime_code);
   if ((settings().sources & wire::kOpenMp) == 0) return theirs;
   if (!may_offload()) {
-    wire::replace(start, Start::not_asked, Start::no_offload_yet);
+    wire::replace(start, kNotAsked, kNoOffloadYet);
     return theirs;
   }
   if (theirs == nullptr) theirs = start_listed_tool(version, runtime);
@@ -160,14 +160,14 @@ Tool* choose_tool(unsigned version, const char* runtime, const void* runtime_cod
             << "ThreadSanitizer needs the tool's place for Archer; build without it to see the constructs");
     return theirs;
   }
-  wire::store(start, Start::tracing);
+  wire::store(start, kAnswered);
   return &our_tool;
 }
 
 }  // namespace
 
 Start how_it_started() {
-  return wire::load(start);
+  return static_cast<Start>(wire::load(start));
 }
 
 GPUWHY_EXPORT Tool* ompt_start_tool(unsigned version, const char* runtime) {

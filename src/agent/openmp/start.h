@@ -3,7 +3,7 @@
 namespace gpuwhy::agent::openmp {
 
 // What came of the runtime's search for a tool.
-enum class Start { not_asked, no_offload_yet, explained, tracing };
+enum Start : int { kNotAsked, kNoOffloadYet, kAnswered };
 
 Start how_it_started();
 

@@ -1,4 +1,6 @@
 // Someone else's tool for OpenMP, OpenACC and Kokkos. It says when it is started or called.
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,7 +8,16 @@
 #ifdef __clang__
 #include <omp-tools.h>
 
+static void on_target(ompt_target_t kind, ompt_scope_endpoint_t endpoint, int device, ompt_data_t* task,
+                      ompt_id_t id, const void* return_address) {
+  Dl_info caller;
+  if (dladdr(return_address, &caller) != 0) printf("tool: called from %s\n", caller.dli_fname);
+}
+
 static int initialize(ompt_function_lookup_t look_up, int device, ompt_data_t* data) {
+  if (getenv("TOOL_WANTS_TARGETS") != NULL) {
+    ((ompt_set_callback_t)look_up("ompt_set_callback"))(ompt_callback_target, (ompt_callback_t)on_target);
+  }
   return puts("tool: initialized"), 1;
 }
 
