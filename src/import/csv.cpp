@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "import/json_stream.h"
 
 namespace gpuwhy::import {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 constexpr size_t kReadBytes = 256 << 10;
 constexpr int kMostLinesAboveHeader = 20;
 constexpr int kMostLinesInRow = 16;
+constexpr int kDigitsNeverRounded = 11;  // spreadsheets show shorter numbers whole
 constexpr size_t kNone = std::string_view::npos;
 
 std::string_view trimmed(std::string_view text) {
@@ -62,6 +64,12 @@ bool split_row(std::string_view row, char separator, std::vector<std::string_vie
   }
 }
 
+std::string column_key(std::string_view name) {
+  std::string key = lower_case(name);
+  std::erase_if(key, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+  return key;
+}
+
 bool is_blank(std::string_view line) {
   return line.find_first_not_of(" \t\r,;|\"\x1a") == kNone || line.starts_with('#');
 }
@@ -72,20 +80,20 @@ std::optional<CsvHeader> CsvHeader::find(std::string_view head,
                                          std::initializer_list<std::string_view> columns) {
   CsvHeader header;
   if (!contains(head, "\n")) header.line_end_ = '\r';
-  const std::string wanted = lower_case(*columns.begin());
+  const std::string wanted = column_key(*columns.begin());
   std::vector<std::string_view> fields;
   std::string unescaped;
   while (header.end_offset_ < head.size() && header.line_++ <= kMostLinesAboveHeader) {
     std::string_view line = head.substr(header.end_offset_);
     line = line.substr(0, line.find(header.line_end_));
     header.end_offset_ += line.size() + 1;
-    if (!contains(lower_case(line), wanted)) continue;
+    if (!contains(column_key(line), wanted)) continue;
     for (const char separator : {',', ';', '\t', '|'}) {
       if (!split_row(line, separator, fields, unescaped)) continue;
       while (!fields.empty() && fields.back().empty()) fields.pop_back();
       header.separator_ = separator;
       header.names_.clear();
-      for (const std::string_view field : fields) header.names_.push_back(lower_case(trimmed(field)));
+      for (const std::string_view field : fields) header.names_.push_back(column_key(field));
       const auto has = [&](std::string_view name) { return header.column(name).has_value(); };
       if (std::all_of(columns.begin(), columns.end(), has)) return header;
     }
@@ -94,7 +102,7 @@ std::optional<CsvHeader> CsvHeader::find(std::string_view head,
 }
 
 std::optional<size_t> CsvHeader::column(std::string_view name) const {
-  const auto found = std::find(names_.begin(), names_.end(), lower_case(name));
+  const auto found = std::find(names_.begin(), names_.end(), column_key(name));
   return found == names_.end() ? std::nullopt : std::optional<size_t>(found - names_.begin());
 }
 
@@ -191,6 +199,14 @@ std::optional<int64_t> whole_number(std::string_view field) {
     return number;
   };
   if (const auto number = bare(field)) return number;
+  // One digit stands before the point, so it takes this many to give them all.
+  if (const size_t mark = field.find_first_of("Ee"); mark != kNone) {
+    const auto exponent =
+        field.substr(mark + 1).starts_with('+') ? bare(field.substr(mark + 2)) : std::nullopt;
+    const bool exact =
+        exponent && (*exponent < kDigitsNeverRounded || std::ssize(field.substr(0, mark)) - 2 >= *exponent);
+    return exact && !field.starts_with('-') ? scaled_integer(field, 0) : std::nullopt;
+  }
 
   // Groups of three digits are thousands, since no column has fractions. A last group of zeros is decimals.
   constexpr std::string_view kMarks[] = {",", ".", " ", "'", "\u00a0", "\u202f", "\u2019"};

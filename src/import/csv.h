@@ -14,7 +14,7 @@ class CsvHeader {
   static std::optional<CsvHeader> find(std::string_view head,
                                        std::initializer_list<std::string_view> columns);
 
-  // Case and surrounding space do not count.
+  // Case, spaces, underscores and hyphens do not count.
   std::optional<size_t> column(std::string_view name) const;
 
  private:

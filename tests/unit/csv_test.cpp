@@ -102,7 +102,8 @@ TEST(Csv, RefusesARowBeyondTheLimit) {
 }
 
 TEST(Csv, WholeNumbers) {
-  for (const char* text : {"1234567", "1,234,567", "1.234.567", "1 234 567", "1234567.0", "1,234,567.00"}) {
+  for (const char* text :
+       {"1234567", "1,234,567", "1.234.567", "1 234 567", "1234567.0", "1.234567E+06", "1,234,567.00"}) {
     EXPECT_EQ(whole_number(text), 1234567) << text;
   }
   for (const char* text : {"", "-1", "1.5", "1,23,4", "8.1097E+14", "0x10", "99999999999999999999"}) {

@@ -115,12 +115,7 @@ TimedRows::TimedRows(ByteStream& source, std::string_view text_column, std::stri
 std::optional<int64_t> TimedRows::time(std::optional<size_t> column) const {
   if (const auto whole = number(column)) return whole;
   const std::string_view field = text(column);
-  const size_t exponent = std::min(field.find("E+"), field.find("e+"));
-  if (exponent == std::string_view::npos) return scaled_integer(field, 0);
-  // One digit stands before the point, so this many give every nanosecond.
-  if (static_cast<int64_t>(exponent) >= whole_number(field.substr(exponent + 2)).value_or(0) + 2) {
-    return scaled_integer(field, 0);
-  }
+  if (!contains(field, "E+") && !contains(field, "e+")) return scaled_integer(field, 0);
   throw Error("{}: the time {} at line {} was rounded, as spreadsheets do; give the file as it was written",
               source_.path().string(), field, rows_.line());
 }

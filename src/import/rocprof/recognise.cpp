@@ -51,12 +51,13 @@ std::optional<Recognised> recognise_table(std::string_view head) {
   if (has({"Kernel_Name", "Agent_Id", "Start_Timestamp", "End_Timestamp"}))
     return Recognised{Content::kernels};
   if (has({"Function", "Domain", "Start_Timestamp", "End_Timestamp"})) return Recognised{Content::calls};
-  if (has({"Direction", "Start_Timestamp", "End_Timestamp"})) return Recognised{Content::copies};
+  if (has({"Direction", "Source_Agent_Id", "Destination_Agent_Id", "Start_Timestamp", "End_Timestamp"}))
+    return Recognised{Content::copies};
   if (has({"KernelName", "BeginNs", "EndNs"})) return Recognised{Content::legacy_kernels};
   if (has({"Logical_Node_Id", "Agent_Type"})) {
     return Recognised{Content::agents, "only lists devices; give the folder, with the kernel trace in it"};
   }
-  if (has({"KernelName", "gpu-id"})) {
+  if (has({"KernelName", "gpu-id", "grd"})) {
     return Recognised{Content::unread, "has no columns BeginNs and EndNs; run rocprof with --timestamp on"};
   }
   if (has({"TotalDurationNs", "Calls"})) {
@@ -68,11 +69,16 @@ std::optional<Recognised> recognise_table(std::string_view head) {
                       "holds allocations or PC samples, which gpuwhy does not read; run rocprofv3 with "
                       "--kernel-trace"};
   }
-  if (has({"Kernel_Name", "Kind"}) || has({"Function", "Domain"}) || has({"Direction", "Source_Agent_Id"})) {
-    return Recognised{
-        Content::unread,
-        "lacks one of rocprofv3's columns Start_Timestamp, End_Timestamp and Agent_Id; give the "
-        "file as it was written"};
+  if (has({"Start_Timestamp", "Correlation_Id"}) || has({"Kernel_Name", "Kind"}) ||
+      has({"Function", "Domain"})) {
+    return Recognised{Content::unread,
+                      "lacks a column that rocprofv3 writes: Start_Timestamp, End_Timestamp, and Kernel_Name "
+                      "with Agent_Id, "
+                      "Function with Domain, or Direction with both agents; give the file as it was written"};
+  }
+  if (has({"BeginNs", "gpu-id"})) {
+    return Recognised{Content::unread,
+                      "lacks rocprof's column KernelName or EndNs; give the file as it was written"};
   }
   return std::nullopt;
 }
