@@ -45,7 +45,7 @@ def kept_folders():
 
 
 def own_output(text):
-    """Legacy rocprof's library prints two lines from within the program, which nothing outside can prevent."""
+    """Legacy rocprof's library prints two lines from within the program, beyond our reach."""
     return re.sub(r"ROCtracer \(\d+\):\n    HIP-trace\(\*\)\n", "", text, count=1)
 
 

@@ -182,7 +182,7 @@ class Reader {
     if (!begins && arrow_start_ && lane && time_us) {
       links_.note_arrow(arrow_start_->first, arrow_start_->second, *lane, *time_us);
     }
-    const auto section = number_of(event, "pid");
+    const int64_t section = number_of(event, "pid").value_or(kMarkers);
     arrow_start_.reset();
     if (begins && time_us && (section == kHipCalls || section == kHsaCalls)) {
       arrow_start_.emplace(fitted<uint32_t>(lane), *time_us);
