@@ -57,7 +57,7 @@ std::optional<Recognised> recognise_table(std::string_view head) {
   if (has({"Logical_Node_Id", "Agent_Type"})) {
     return Recognised{Content::agents, "only lists devices; give the folder, with the kernel trace in it"};
   }
-  if (has({"KernelName", "gpu-id", "grd"})) {
+  if (has({"KernelName", "gpu-id"})) {
     return Recognised{Content::unread, "has no columns BeginNs and EndNs; run rocprof with --timestamp on"};
   }
   if (has({"TotalDurationNs", "Calls"})) {
