@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from cuda_script import STAND_IN_CUPTI
 from replay import line
 from support import (
     AGENT,
@@ -116,6 +117,14 @@ def amd_driver(model):
     return arguments, {"FAKE_RUNTIME": "amd", "ROCPROFILER_KFD_TOPOLOGY": "stand-in"}
 
 
+def nvidia_driver(model):
+    """Offload runtimes call the driver, and Kokkos the runtime."""
+    prefix = "cuda" if model == "kokkos" else "cu"
+    write_scripts("call", f"{prefix}LaunchKernel", f"{prefix}MemcpyAsync")
+    arguments = BUILD / "tests/lib/libfake_cuda_player.so", "fake_cuda_play"
+    return arguments, {"GPUWHY_CUPTI": str(STAND_IN_CUPTI)}
+
+
 def write_scripts(kind, launch, copy):
     def script(name, call, work_kind, work, size=0):
         lines = line(kind, 0, 1000, call, 1), line(work_kind, 2000, 2000 + WORK_NS[name], work, 1, size=size)
@@ -127,7 +136,7 @@ def write_scripts(kind, launch, copy):
     script("download", copy, "copy", "Memcpy DtoH (Device -> Pageable)", 1024)
 
 
-each_driver = pytest.mark.parametrize("driver", [amd_driver])
+each_driver = pytest.mark.parametrize("driver", [amd_driver, nvidia_driver])
 
 
 @each_model
@@ -170,6 +179,10 @@ def test_openmp_routines(traits):
 @pytest.mark.parametrize("traits", ["llvm-17", "5.0"])
 def test_older_openmp_runtimes_still_give_lines(traits):
     assert calls(run("openmp", traits=traits)["regions"]) == regions_of("openmp")
+
+
+def test_the_agent_may_be_listed_as_an_openmp_tool():
+    assert calls(run("openmp", env={"OMP_TOOL_LIBRARIES": str(AGENT)})["regions"]) == regions_of("openmp")
 
 
 def test_an_openmp_runtime_without_target_callbacks():

@@ -28,7 +28,8 @@ constexpr uint32_t kFirstName = 3;  // and later values are places in `names`
 uint64_t names_used = kFirstName;
 bool full = false;
 
-constexpr std::string_view kRuntimes[] = {"libgomp", "libomp", "libiomp", "libnvomp", "libacc"};
+constexpr std::string_view kRuntimes[] = {"libgomp",  "libomp.",    "libomp-",   "libomptarget", "libiomp",
+                                          "libnvomp", "libacchost", "libaccdev", "libacccuda"};
 
 struct Module {
   uintptr_t address;

@@ -1,6 +1,5 @@
 // A runtime takes one tool, and asks the preloaded agent first. So the agent asks all others in the runtime's
-// own order, and steps in only if they decline and the program can offload: any tool slows host code a
-// little.
+// own order, and steps in only if they decline and the program can offload: any tool slows host code.
 #include "agent/openmp/start.h"
 
 #include <dlfcn.h>
@@ -17,8 +16,8 @@
 
 namespace gpuwhy::agent::openmp {
 
-// Null unless the program started with LLVM's runtime or one like it.
-void runtime_at_start() asm("__kmpc_fork_call") __attribute__((weak, visibility("default")));
+// Null unless the program started with an OpenMP runtime.
+void runtime_at_start() asm("omp_get_thread_num") __attribute__((weak, visibility("default")));
 
 namespace {
 
@@ -57,6 +56,10 @@ bool any_in_list(const char* variable, Visit visit) {
   return false;
 }
 
+bool is_foreign(const Text& path) {
+  return path.view().find("libgpuwhy") == std::string_view::npos;
+}
+
 // False past the last one.
 bool library_number(int number, Text& path) {
   struct Search {
@@ -93,10 +96,10 @@ void* next_in_local_scope(const void* runtime_code) {
 
 Tool* start_linked_tool(unsigned version, const char* runtime, const void* runtime_code) {
   void* next = find_symbol(RTLD_NEXT, kStartTool);
-  // A late libomp is made global by libomptarget, and then its own weak definition hides its loader's.
-  const bool hidden =
-      runtime_at_start == nullptr && std::string_view(library_of(next)) == library_of(runtime_code);
-  if (next == nullptr || hidden) next = next_in_local_scope(runtime_code);
+  const std::string_view library = library_of(runtime_code);
+  const bool late = library_of(reinterpret_cast<const void*>(runtime_at_start)) != library;
+  // libomptarget makes a late libomp global, and then its own weak definition hides its loader's.
+  if (late && (next == nullptr || library_of(next) == library)) next = next_in_local_scope(runtime_code);
   Tool* tool = next != nullptr ? reinterpret_cast<StartTool*>(next)(version, runtime) : nullptr;
   // The loader would have done this, had it bound the runtime to the tool itself.
   if (tool != nullptr) keep_loaded(reinterpret_cast<const void*>(tool->finalize));
@@ -106,10 +109,12 @@ Tool* start_linked_tool(unsigned version, const char* runtime, const void* runti
 Tool* start_listed_tool(unsigned version, const char* runtime) {
   Tool* tool = nullptr;
   any_in_list("OMP_TOOL_LIBRARIES", [&](const Text& path) {
+    if (!is_foreign(path)) return false;
     void* library = dlopen(path.c_str(), RTLD_LAZY);
     if (library == nullptr) return dlerror(), false;
-    if (void* function = find_symbol(library, kStartTool))
+    if (void* function = find_symbol(library, kStartTool)) {
       tool = reinterpret_cast<StartTool*>(function)(version, runtime);
+    }
     if (tool == nullptr) dlclose(library);
     return tool != nullptr;
   });
@@ -120,9 +125,6 @@ Tool* start_listed_tool(unsigned version, const char* runtime) {
 bool is_idle_rocprofiler(const Tool& tool) {
   const std::string_view library = library_of(reinterpret_cast<const void*>(tool.initialize));
   if (library.find("librocprofiler-sdk.so") == std::string_view::npos) return false;
-  const auto is_foreign = [](const Text& path) {
-    return path.view().find("libgpuwhy") == std::string_view::npos;
-  };
   return (settings().sources & wire::kExternalTracer) != 0 || !any_in_list("ROCP_TOOL_LIBRARIES", is_foreign);
 }
 

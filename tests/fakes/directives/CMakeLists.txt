@@ -15,3 +15,6 @@ foreach(target fake_omptarget fake_acc directives)
 endforeach()
 set_target_properties(fake_omptarget fake_acc PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/directives)
+
+add_library(fake_cuda_player MODULE cuda_player.cpp)
+target_link_libraries(fake_cuda_player PRIVATE fake_cuda)

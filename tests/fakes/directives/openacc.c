@@ -53,7 +53,8 @@ static void add(int event, Callback* callback, int how) {
 
 void acc_start(Submit* driver) {
   submit = driver;
-  char* list = strdup(getenv("ACC_PROFLIB") != NULL ? getenv("ACC_PROFLIB") : "");
+  const char* libraries = getenv("ACC_PROFLIB");
+  char* list = strdup(libraries != NULL ? libraries : "");
   for (const char* path = strtok(list, ";"); path != NULL; path = strtok(NULL, ";")) {
     void* library = dlopen(path, RTLD_NOW);
     void* start = library != NULL ? dlsym(library, "acc_register_library") : NULL;

@@ -1,4 +1,4 @@
-/* What compiled directives call in the stand-in runtimes. A runtime calls `submit` where it would call the
+/* What compiled directives call in the stand-in runtimes. A runtime calls `driver` where it would call the
    GPU's driver: with "start", "kernel", "upload" or "download". */
 #pragma once
 
@@ -13,19 +13,20 @@ static inline int has_trait(const char* trait) {
   return traits != NULL && strstr(traits, trait) != NULL;
 }
 
-void omp_start(Submit* submit);
+void omp_start(Submit* driver);
 void omp_enter_data(size_t bytes);
 void omp_target(int nowait);
 void omp_exit_data(size_t bytes);
 void omp_routines(void);
 
-void acc_start(Submit* submit);
-void acc_compute(int line, int construct, size_t bytes_copied_in);
-void acc_update_self(int line, size_t bytes);
-void acc_wait(int line);
+/* `at` is the source line. */
+void acc_start(Submit* driver);
+void acc_compute(int at, int construct, size_t bytes_copied_in);
+void acc_update_self(int at, size_t bytes);
+void acc_wait(int at);
 
-/* Kokkos 3.7 and later; `device` is the name of its memory space. */
-void kokkos_initialize(Submit* submit, const char* device);
+/* Kokkos 3.7 and later; `space` names the device's memory. */
+void kokkos_initialize(Submit* driver, const char* space);
 void kokkos_view(const char* label, size_t bytes);
 void kokkos_deep_copy(const char* to, const char* from, int to_device, size_t bytes);
 void kokkos_parallel_for(const char* name);
