@@ -62,8 +62,9 @@ void warn_of_untraced_runtimes(Report& report) {
     if (cause == nullptr || !lists(run.sources_wanted, source) || lists(run.sources_seen, source) ||
         std::any_of(report.warnings.begin(), report.warnings.end(), explains))
       continue;
-    // Many libraries link OpenCL in case there is a use for it.
-    if (source == std::string_view("opencl") && !report.devices.empty()) continue;
+    // Many libraries load OpenCL in case there is a use for it, as MPI's hwloc does.
+    if (source == std::string_view("opencl") && (!report.devices.empty() || !run.sources_seen.empty()))
+      continue;
     report.warnings.push_back(fmt::format("{} was loaded but gave no records: {}", name, cause));
   }
 }

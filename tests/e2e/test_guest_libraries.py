@@ -8,6 +8,7 @@ import pytest
 from support import AGENT, BUILD, ROOT, shell, succeeded
 
 GUESTS = [AGENT, BUILD / "lib/libgpuwhy.so"]
+GUESTS += [AGENT.with_name(f"libgpuwhy-{name}.so") for name in ("directives", "rocm-tool")]
 
 
 def output_of(*words):
@@ -29,10 +30,17 @@ def test_needs_nothing_but_glibc_2_28(library):
 
 
 def test_the_agent_exports_only_its_hooks():
-    hooks = "InitializeInjectionNvtx2 clGetLayerInfo clInitLayer gpuwhy_agent_api roctxMarkA roctxRangePop"
-    hooks += " clInitLayerWithProperties clDeinitLayer"
-    hooks += " roctxRangePushA roctxRangeStartA roctxRangeStop"
-    assert set(symbols(AGENT, "--defined-only")) == set(hooks.split())
+    """It is preloaded everywhere, so any other name could displace one of the program's."""
+    hooks = (
+        r"InitializeInjection(Nvtx2)?|cupti(Subscribe(_v2)?|ActivityRegisterCallbacks)"
+        r"|cl(GetLayerInfo|InitLayer(WithProperties)?|DeinitLayer)|roctx\w+|rocprofiler_register_library_api_table"
+        r"|ompt_start_tool|__tgt_(register_lib|target_kernel)|ncclProfiler_v\d|gpuwhy_\w+"
+        r"|((P?MPIX?_|nccl)\w+@|rocprofiler_force_configure@)?GPUWHY_HOOKS"
+    )
+    exported = symbols(AGENT, "--defined-only")
+    assert (
+        "gpuwhy_agent_api" in exported and [name for name in exported if not re.fullmatch(hooks, name)] == []
+    )
 
 
 def test_the_library_exports_only_its_header():

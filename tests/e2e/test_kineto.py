@@ -56,9 +56,10 @@ def test_the_small_trace():
         1_000_000,
         [],
     )
-    assert [row.pop("grid") for row in data["kernels"]][0] == [8, 16, 1]
-    for row in data["kernels"]:
-        del row["block"], row["registers"], row["shared_bytes"]
+    shapes = [
+        [row.pop(key) for key in ("grid", "block", "registers", "shared_bytes")] for row in data["kernels"]
+    ]
+    assert shapes[0] == [[8, 16, 1], [128, 1, 1], None, None]
     assert data["kernels"] == [
         {
             "name": "gemm",
@@ -94,7 +95,13 @@ def test_the_small_trace():
         "forward": 205_000,
         "load": 0,
     }
-    assert data["idle"][0] == {"cause": "host", "region": "load", "activity": "aten::stack", "ns": 250_000}
+    assert data["idle"][0] == {
+        "cause": "host",
+        "region": "load",
+        "activity": "aten::stack",
+        "sampled": False,
+        "ns": 250_000,
+    }
     assert [(device["vendor"], device["name"]) for device in data["devices"]] == [("nvidia", "Example GPU")]
 
 

@@ -78,7 +78,9 @@ std::optional<Finding> gpu_idle(const GpuSummary& gpu) {
     finding.title = "The GPU sits idle";
     finding.evidence = fmt::format(
         "No work ran for {}. The calls that launched the next work are not in the trace.", gaps(unknown));
-    finding.fix = "Profile the host too (ProfilerActivity.CPU), over whole steps, to see what it was doing.";
+    finding.fix =
+        "Trace the host's calls too, over whole steps, to see what it was doing: ProfilerActivity.CPU in "
+        "PyTorch, --hip-trace in rocprof, --trace all-calls here.";
   }
   const auto add_rest = [&](int64_t ns, const char* what) {
     if (ns < std::max({host.net_ns(), queued.ns, unknown.ns}) && ns > cost_ns / 100) {

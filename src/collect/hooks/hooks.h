@@ -9,7 +9,7 @@ namespace gpuwhy::collect {
 // `sources` is a mask of wire::Source, and each function checks its own bits.
 void hook_cuda(uint32_t sources, const Path& agent, Environment& environment);
 void hook_directives(uint32_t sources, const Path& agent, Environment& environment);
-void hook_hip(uint32_t sources, const Path& agent, Environment& environment);
+
 void hook_nccl(uint32_t sources, const Path& agent, Environment& environment);
 
 // For a list separated by colons. Nothing happens if it is there already.
