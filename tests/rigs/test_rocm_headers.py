@@ -1,4 +1,4 @@
-"""Our declarations against the headers of each ROCm in /opt, in ROCM_PATH, or in GPUWHY_TEST_ROCM (a list)."""
+"""Our declarations against the headers of each ROCm in /opt, ROCM_PATH, or the list GPUWHY_TEST_ROCM."""
 
 import os
 import re
@@ -32,7 +32,8 @@ namespace a = gpuwhy::agent::hip::abi;
     SAME(sizeof(Ours::ours), sizeof(static_cast<Theirs*>(nullptr)->theirs))
 template <class T> constexpr size_t size_of = sizeof(std::conditional_t<std::is_void_v<T>, char, T>);
 template <class R, class... A, class S, class... B> constexpr bool alike(R (*)(A...), S (*)(B...)) {
-  return size_of<R> == size_of<S> && ((sizeof(A) == sizeof(B) && std::is_pointer_v<A> == std::is_pointer_v<B>) && ...);
+  return size_of<R> == size_of<S> &&
+         ((sizeof(A) == sizeof(B) && std::is_pointer_v<A> == std::is_pointer_v<B>) && ...);
 }
 #define ALIKE(Ours, Theirs) static_assert(alike(static_cast<Ours>(nullptr), static_cast<Theirs>(nullptr)));
 """
@@ -74,7 +75,8 @@ STRUCTURES = [
     (
         "KernelSymbol",
         "callback_tracing_code_object_kernel_symbol_register_data",
-        "kernel=kernel_id name=kernel_name vector_registers=arch_vgpr_count accumulation_registers=accum_vgpr_count",
+        "kernel=kernel_id name=kernel_name vector_registers=arch_vgpr_count "
+        "accumulation_registers=accum_vgpr_count",
     ),
     ("DispatchCallback", "callback_tracing_kernel_dispatch_data", DISPATCH),
     ("CopyCallback", "callback_tracing_memory_copy_data", ENDS),
@@ -105,8 +107,10 @@ PAGING = {
             (
                 "PagingRecord",
                 "buffer_tracing_page_migration_record",
-                "time=timestamp first_byte=args.page_migrate_start.start_addr first_byte=args.page_migrate_end.start_addr "
-                "last_byte=args.page_migrate_end.end_addr from=args.page_migrate_end.from_agent to=args.page_migrate_end.to_agent",
+                "time=timestamp first_byte=args.page_migrate_start.start_addr "
+                "first_byte=args.page_migrate_end.start_addr "
+                "last_byte=args.page_migrate_end.end_addr "
+                "from=args.page_migrate_end.from_agent to=args.page_migrate_end.to_agent",
             )
         ],
     ),
@@ -124,15 +128,20 @@ PAGING = {
 }
 
 SIZES = "sizeBytes size count ByteCount width widthInBytes extent".split()
+COUNTS = "count sendcount recvcount sendcounts".split()
 
 
 def header(include, name):
     return (include / "rocprofiler-sdk" / name).read_text()
 
 
+def compiler(include, mode, source):
+    flags = ["-std=c++20", mode, "-w", "-D__HIP_PLATFORM_AMD__", f"-I{include}", f"-I{ROOT}/src"]
+    return succeeded(shell("c++", *flags, "-x", "c++", "-", input=source + "\n")).stdout
+
+
 def check(include, lines):
-    flags = ["-std=c++20", "-fsyntax-only", "-w", "-D__HIP_PLATFORM_AMD__", f"-I{include}", f"-I{ROOT}/src"]
-    succeeded(shell("c++", *flags, "-x", "c++", "-", input=PRELUDE + "\n".join(lines) + "\n"))
+    compiler(include, "-fsyntax-only", PRELUDE + "\n".join(lines))
 
 
 def pairs(text):
@@ -150,7 +159,7 @@ def result_checks(api, ours):
 def listed_calls(include, api, table):
     """For each call that we list: the type of its arguments, and their names."""
     ours = re.findall(r'"((?:hip|nccl)\w+)"', (ROOT / "src/agent/hip" / table).read_text())
-    text = re.sub(r"//.*", "", header(include, f"{api}/api_args.h"))
+    text = compiler(include, "-E", "#include <rocprofiler-sdk/rocprofiler.h>")
     found = {
         name: (f"decltype(rocprofiler_{api}_api_args_t::{name})", re.findall(r"(\w+);", members))
         for members, name in re.findall(r"struct\s*\{([^{}]*)\}\s*(\w+);", text)
@@ -219,14 +228,13 @@ def test_rccl_arguments(include):
     found = listed_calls(include, "rccl", "rccl_table.h")
     for name, (arguments, members) in found.items():
         shape = f'rccl_shape_of("{name}")'
-        checks = [
-            f"SAME({shape}->count, {offset(arguments, members, 'count', 'sendcount', 'recvcount', 'sendcounts')})",
+        lines += [
+            f"SAME({shape}->count, {offset(arguments, members, *COUNTS)})",
             f"SAME({shape}->type, {offset(arguments, members, 'datatype')})",
             f"SAME({shape}->peer, {offset(arguments, members, 'peer', 'root')})",
         ]
         if "Init" not in name and "Split" not in name:
-            checks.append(f"SAME({shape}->communicator, {offset(arguments, members, 'comm')})")
-        lines += checks
+            lines.append(f"SAME({shape}->communicator, {offset(arguments, members, 'comm')})")
     for ours, name, members in [
         ("RcclCreation", "ncclCommInitRank", "made=newcomm size=nranks unique_id=commId rank=myrank"),
         ("RcclCreation", "ncclCommInitRankConfig", "made=comm size=nranks unique_id=commId rank=myrank"),

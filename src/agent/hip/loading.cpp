@@ -4,6 +4,8 @@
 // by a variable or a symbol, it loads the first SDK on the search path, aborts if there is none, and makes
 // HSA ignore its older tools. Only the process can know whether that is safe. So nothing is set from outside:
 // we stand in front of the two functions that can start an SDK, and name our tool just while they run.
+#include "agent/hip/loading.h"
+
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -106,13 +108,13 @@ bool load_tool() {
 }
 
 // Ours comes last, since some tools work only as the first. Up to ROCm 7.0, the SDK ignores what follows the
-// last colon.
+// last colon. Empty if the list is too long for us.
 Text tools_with_ours() {
   const std::string_view theirs = variable(kToolsVariable);
   Text list;
   list << theirs << (theirs.empty() ? "" : ":") << tool_path.view() << ":";
-  return list.view().size() > theirs.size() + tool_path.view().size() && list.view().ends_with(":") ? list
-                                                                                                    : Text();
+  const bool whole = list.view().size() == theirs.size() + tool_path.view().size() + (theirs.empty() ? 1 : 2);
+  return whole ? list : Text();
 }
 
 const char* or_null(const Text& text) {
@@ -128,6 +130,15 @@ bool has_driver() {
 
 bool is_loaded(std::string_view name) {
   return !loaded_library(name).view().empty();
+}
+
+bool is_runtime(std::string_view table) {
+  return table == "hip" || table == "hsa";
+}
+
+bool program_has_tools() {
+  return !variable(kToolsVariable).empty() || !variable(kSdkVariable).empty() ||
+         !variable(kForceVariable).empty() || find_symbol(RTLD_DEFAULT, "rocprofiler_configure") != nullptr;
 }
 
 // Whether this table is the occasion to start an SDK. Starting one locks out all tools that are not yet
@@ -149,14 +160,11 @@ Text load_sdk() {
   Text runtime = loaded_library("libhsa-runtime64");
   if (runtime.view().empty()) runtime = loaded_library("libamdhip64");
   const std::string_view folder = folder_of(runtime.view());
-  // A tool that is not linked with the SDK counts on finding its functions as rocprofiler-register leaves
-  // them.
-  const int scope = find_symbol(RTLD_DEFAULT, "rocprofiler_configure") != nullptr ? RTLD_GLOBAL : RTLD_LOCAL;
   for (const char* version : {".1", ".0", ""}) {
     Text path;
     path << folder << kSdkName << version;
     if (folder.empty() || access(path.c_str(), F_OK) != 0) continue;
-    void* library = dlopen(path.c_str(), RTLD_LAZY | scope);
+    void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
     if (library != nullptr && dlsym(library, "rocprofiler_set_api_table") != nullptr) return path;
     give_up(Text() << "rocprofiler-sdk does not load (" << dlerror() << "); mend that installation of ROCm");
     return {};
@@ -174,14 +182,17 @@ Text load_sdk() {
 // The SDK that we must have rocprofiler-register use. Empty to let it do as it would without us.
 Text sdk_to_force(std::string_view table) {
   const Stage stage = wire::load(session.stage);
-  if (stage == Stage::tracing) return table != "hip_compiler" ? session.path : Text();
+  if (stage == Stage::tracing) {
+    const bool used = is_runtime(table) || table == "roctx" || (table == "rccl" && session.traces_rccl);
+    return used ? session.path : Text();
+  }
   if (stage != Stage::unasked || gave_up || !calls_for_sdk(table) || !has_driver()) return {};
   if (variable("HSA_TOOLS_LIB").find("librocprofiler64") != std::string_view::npos) {
     give_up(Text()
             << "rocprof has taken the GPU's queues through HSA_TOOLS_LIB; run the program without rocprof");
     return {};
   }
-  ours_alone = find_symbol(RTLD_DEFAULT, "rocprofiler_configure") == nullptr;
+  wire::store(ours_alone, true);
   return load_sdk();
 }
 
@@ -197,11 +208,10 @@ void join_late(const void* caller) {
 
 // Returns what the runtime is told.
 int after_registration(std::string_view table, int status, const void* caller) {
-  const bool is_runtime = table == "hip" || table == "hsa";
-  if (is_runtime && wire::load(session.stage) == Stage::unasked && !gave_up && calls_for_sdk(table) &&
+  if (is_runtime(table) && wire::load(session.stage) == Stage::unasked && !gave_up && calls_for_sdk(table) &&
       has_driver()) {
     if (status == abi::kRegistered) {
-      ours_alone = false;
+      wire::store(ours_alone, false);
       join_late(caller);
     } else {
       give_up(Text() << "rocprofiler-register did not start the SDK (status " << status
@@ -219,6 +229,13 @@ int after_registration(std::string_view table, int status, const void* caller) {
 
 }  // namespace
 
+void call_with_tool_on_offer(void (*call)(void*), void* data) {
+  const Turn turn;
+  const bool offered = turn.taken() && is_wanted() && is_loaded(kSdkName) && load_tool();
+  const TemporaryVariable tools(kToolsVariable, offered ? or_null(tools_with_ours()) : nullptr);
+  call(data);
+}
+
 GPUWHY_EXPORT int rocprofiler_register_library_api_table(const char* name, void* import, uint32_t version,
                                                          void** tables, uint64_t count, void* id) {
   const KeepErrno keep;
@@ -229,8 +246,7 @@ GPUWHY_EXPORT int rocprofiler_register_library_api_table(const char* name, void*
   const Turn turn;
   if (!turn.taken() || name == nullptr || !is_wanted() || !load_tool()) return pass_on();
 
-  const bool forced_by_program = !variable(kToolsVariable).empty() || !variable(kSdkVariable).empty() ||
-                                 !variable(kForceVariable).empty();
+  const bool forced_by_program = program_has_tools();
   const Text sdk = forced_by_program ? Text() : sdk_to_force(name);
   int status = 0;
   {
@@ -250,11 +266,9 @@ GPUWHY_HOOK(rocprofiler_force_configure)(abi::Configure* theirs) {
   auto* next = reinterpret_cast<ForceConfigure*>(
       find_next("rocprofiler_force_configure", reinterpret_cast<void*>(theirs)));
   if (next == nullptr) return 1;
-  const Turn turn;
-  if (!turn.taken() || !is_wanted() || !load_tool()) return next(theirs);
-  const TemporaryVariable tools(kToolsVariable, or_null(tools_with_ours()));
-  const abi::Status status = next(theirs);
-  if (status != 0 && ours_alone) {
+  abi::Status status = 0;
+  with_tool_on_offer([&] { status = next(theirs); });
+  if (status != 0 && wire::load(ours_alone)) {
     notice(
         "a profiler of the program's own came too late for rocprofiler-sdk, which gpuwhy had started; start "
         "it before the first HIP call, or leave hip out of --trace");
