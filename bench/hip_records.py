@@ -36,7 +36,3 @@ def measure() -> Iterator[Row]:
         "50 ns more for each of its 2 records",
         lambda a, b: a - b <= 100,
     )
-
-
-if __name__ == "__main__":
-    print(*measure(), sep="\n")

@@ -31,7 +31,7 @@ constexpr int32_t kLossless = 2;
 constexpr uint32_t kTracingCategory = 1;
 constexpr int32_t kAgentVersion = 1;
 constexpr uint32_t kGpuAgent = 2;
-enum CopyOperation : int32_t { kHostToHost = 1, kHostToDevice, kDeviceToHost, kDeviceToDevice };
+enum CopyOperation : int32_t { kHostToDevice = 2, kDeviceToHost, kDeviceToDevice };
 enum MarkerOperation : int32_t { kMark, kPush, kPop, kStart, kStop };
 enum ControlOperation : int32_t { kPause, kResume };
 

@@ -182,11 +182,11 @@ Text load_sdk() {
 // The SDK that we must have rocprofiler-register use. Empty to let it do as it would without us.
 Text sdk_to_force(std::string_view table) {
   const Stage stage = wire::load(session.stage);
-  if (stage == Stage::tracing) {
+  if (stage == kTracing) {
     const bool used = is_runtime(table) || table == "roctx" || (table == "rccl" && session.traces_rccl);
     return used ? session.path : Text();
   }
-  if (stage != Stage::unasked || gave_up || !calls_for_sdk(table) || !has_driver()) return {};
+  if (stage != kUnasked || gave_up || !calls_for_sdk(table) || !has_driver()) return {};
   if (variable("HSA_TOOLS_LIB").find("librocprofiler64") != std::string_view::npos) {
     give_up(Text()
             << "rocprof has taken the GPU's queues through HSA_TOOLS_LIB; run the program without rocprof");
@@ -202,13 +202,13 @@ void join_late(const void* caller) {
   void* tool = dlopen(tool_path.c_str(), RTLD_NOW | RTLD_NOLOAD);
   if (force != nullptr && tool != nullptr)
     force(reinterpret_cast<abi::Configure*>(find_symbol(tool, "rocprofiler_configure")));
-  if (wire::load(session.stage) != Stage::unasked) return;
+  if (wire::load(session.stage) != kUnasked) return;
   give_up(Text() << "another profiler started rocprofiler-sdk first; run the program without that one");
 }
 
 // Returns what the runtime is told.
 int after_registration(std::string_view table, int status, const void* caller) {
-  if (is_runtime(table) && wire::load(session.stage) == Stage::unasked && !gave_up && calls_for_sdk(table) &&
+  if (is_runtime(table) && wire::load(session.stage) == kUnasked && !gave_up && calls_for_sdk(table) &&
       has_driver()) {
     if (status == abi::kRegistered) {
       wire::store(ours_alone, false);
@@ -219,7 +219,7 @@ int after_registration(std::string_view table, int status, const void* caller) {
     }
   }
   if (status != abi::kRegistered) return status;
-  const bool tracing = wire::load(session.stage) == Stage::tracing;
+  const bool tracing = wire::load(session.stage) == kTracing;
   if (tracing && table == "rccl" && session.traces_rccl) take_over_rccl(caller);
   if (table != "hsa") return status;
   if (tracing) gpu::claim(gpu::kAmdWork);

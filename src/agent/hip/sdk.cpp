@@ -99,14 +99,14 @@ void on_buffer(abi::Id /*context*/, abi::Id /*buffer*/, abi::RecordHeader** head
 // A flush after the SDK has finished would use objects that it has destroyed.
 void flush() {
   const Locked locked(session.flush_lock);
-  if (wire::load(session.stage) == Stage::tracing) session.sdk.flush_buffer(session.buffer);
+  if (wire::load(session.stage) == kTracing) session.sdk.flush_buffer(session.buffer);
 }
 
 // The SDK calls this at exit, once all work has finished.
 void finalize(void* /*data*/) {
-  if (session.inherited || wire::load(session.stage) != Stage::tracing) return;
+  if (session.inherited || wire::load(session.stage) != kTracing) return;
   const Locked locked(session.flush_lock);
-  wire::store(session.stage, Stage::finished);
+  wire::store(session.stage, kFinished);
   if (session.sdk.flush_buffer(session.buffer) != 0 || !wire::load(session.gpu_used)) return;
   if (Thread* thread = thread_for(wire::kHip)) tally(*thread, wire::Tallied::all_delivered, 0);
 }
@@ -149,7 +149,7 @@ int initialize(void* /*finalize_client*/, void* /*data*/) {
   }
   if (!succeeds(session.sdk.start_context(session.context), "start")) return -1;
   pthread_atfork(nullptr, nullptr, after_fork);
-  wire::store(session.stage, Stage::tracing);
+  wire::store(session.stage, kTracing);
   return 0;
 }
 
@@ -157,8 +157,8 @@ int initialize(void* /*finalize_client*/, void* /*data*/) {
 
 abi::ConfigureResult* configure(uint32_t version, void* client, const void* sdk_code) {
   static abi::ConfigureResult result{sizeof result, initialize, finalize, nullptr};
-  if (wire::load(session.stage) != Stage::unasked) return nullptr;
-  wire::store(session.stage, Stage::declined);
+  if (wire::load(session.stage) != kUnasked) return nullptr;
+  wire::store(session.stage, kDeclined);
 
   Dl_info caller{};
   if (dladdr(sdk_code, &caller) != 0) session.path << caller.dli_fname;

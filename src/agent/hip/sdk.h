@@ -8,7 +8,7 @@
 
 namespace gpuwhy::agent::hip {
 
-enum class Stage : uint32_t { unasked, declined, tracing, finished };
+enum Stage : uint32_t { kUnasked, kDeclined, kTracing, kFinished };
 
 struct Session {
   abi::Functions sdk;

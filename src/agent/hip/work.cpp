@@ -46,8 +46,12 @@ class InFlight {
       return number != 0 && wire::load(entry.number) == static_cast<uint32_t>(number);
     };
     if (!holds_it()) return false;
-    origin = {wire::load(entry.correlation), wire::load(entry.bytes),     wire::load(entry.stream),
-              wire::load(entry.graph),       wire::load(entry.direction), wire::load(entry.bytes_counted)};
+    origin = {wire::load(entry.correlation),
+              wire::load(entry.bytes),
+              wire::load(entry.stream),
+              wire::load(entry.graph),
+              static_cast<Direction>(wire::load(entry.direction)),
+              wire::load(entry.bytes_counted)};
     return holds_it();
   }
 
@@ -58,7 +62,7 @@ class InFlight {
     uint32_t stream;
     uint32_t graph;
     uint32_t number;
-    Direction direction;
+    uint8_t direction;
     bool bytes_counted;
   };
   Entry entries_[Size];

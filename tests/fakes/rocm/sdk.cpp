@@ -29,7 +29,12 @@ enum BufferKind { kCopyRecord = 10, kDispatchRecord };
 enum Phase { kEnter = 1, kExit };
 constexpr int kGpus = 4;
 
-const uint32_t version = getenv("FAKE_ROCM_SDK") != nullptr ? std::stoul(getenv("FAKE_ROCM_SDK")) : 10000;
+const char* variable(const char* name, const char* otherwise) {
+  const char* value = getenv(name);
+  return value != nullptr ? value : otherwise;
+}
+
+const uint32_t version = std::stoul(variable("FAKE_ROCM_SDK", "10000"));
 const bool second_generation = version >= 10000;
 
 // A structure, by the offsets of its members. The first is always its size.
@@ -347,6 +352,7 @@ void deliver(int64_t until) {
     std::vector<Header*> pointers;
     for (size_t index = first; index < std::min(first + kBatch, done.size()); ++index)
       headers.push_back({1, done[index].kind, done[index].record.data()});
+    pointers.reserve(headers.size());
     for (Header& header : headers) pointers.push_back(&header);
     std::thread(state.on_buffer, 1, 1, pointers.data(), pointers.size(), nullptr, state.dropped.load())
         .join();
@@ -355,7 +361,7 @@ void deliver(int64_t until) {
 
 // Where the list has colons, what follows the last one is ignored.
 Names tools_in_environment() {
-  const std::string list = getenv("ROCP_TOOL_LIBRARIES") != nullptr ? getenv("ROCP_TOOL_LIBRARIES") : "";
+  const std::string list = variable("ROCP_TOOL_LIBRARIES", "");
   Names tools;
   if (list.find(':') == std::string::npos) tools.push_back(list);
   for (size_t at = 0, colon = 0; (colon = list.find(':', at)) != std::string::npos; at = colon + 1)
@@ -398,8 +404,7 @@ int add_service(std::map<int, Service>& services, const Names& kinds, int kind, 
                 size_t count, void* callback) {
   if (state.init_status != -1) return kLocked;
   if (kind <= 0 || kind >= std::ssize(kinds)) return kKindNotFound;
-  const char* refused = getenv("FAKE_ROCM_REFUSE");
-  if (refused != nullptr && kinds[kind] == refused) return kError;
+  if (kinds[kind] == variable("FAKE_ROCM_REFUSE", "")) return kError;
   return services.emplace(kind, Service{{chosen, chosen + count}, callback}).second ? kSuccess : kError;
 }
 
@@ -554,16 +559,17 @@ void fake_sdk_measure(int count, double* results) {
                           kernel, state.last_dispatch);
         pointers[index] = &(headers[index] = {1, kDispatchRecord, records[index].data()});
       }
-      const int64_t start = replay::now_ns(CLOCK_BOOTTIME);
+      const int64_t start = replay::now_ns(CLOCK_THREAD_CPUTIME_ID);
       for (size_t index = 0; index < kBatch; ++index) {
         call_back(calls, kHip, launch, kEnter, first + index, 0, arguments.data());
         for (const int phase : {kEnter, kExit})
           call_back(dispatches, kDispatch, 1, phase, first + index, 0, enqueued[index].data());
         call_back(calls, kHip, launch, kExit, first + index, 0, arguments.data());
       }
-      const int64_t launched = replay::now_ns(CLOCK_BOOTTIME);
+      const int64_t launched = replay::now_ns(CLOCK_THREAD_CPUTIME_ID);
       (tool ? state.on_buffer : copy_only)(1, 1, pointers.data(), kBatch, copied.data(), 0);
-      results[tool ? 0 : 2] += static_cast<double>(replay::now_ns(CLOCK_BOOTTIME) - launched) / count;
+      results[tool ? 0 : 2] +=
+          static_cast<double>(replay::now_ns(CLOCK_THREAD_CPUTIME_ID) - launched) / count;
       results[tool ? 1 : 3] += static_cast<double>(launched - start) / count;
     }
   }
