@@ -5,4 +5,5 @@ set_target_properties(gpuwhy_rocm_tool PROPERTIES
   OUTPUT_NAME gpuwhy-rocm-tool
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/gpuwhy
   SKIP_BUILD_RPATH ON)
+target_link_options(gpuwhy_rocm_tool PRIVATE -Wl,--no-as-needed)  # names libc, as all our libraries do
 add_dependencies(gpuwhy_agent gpuwhy_rocm_tool)
