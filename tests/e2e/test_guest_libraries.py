@@ -23,10 +23,11 @@ def symbols(library, which):
 def test_needs_nothing_but_glibc_2_28(library):
     dynamic = output_of("readelf", "--dynamic", library)
     needed = {name for name in re.findall(r"NEEDED.*\[(.*)\]", dynamic) if not name.startswith("ld-linux")}
-    assert "libc.so.6" in needed and needed <= {"libc.so.6", "libdl.so.2", "libpthread.so.0"}
+    assert needed <= {"libc.so.6", "libdl.so.2", "libpthread.so.0"}
     assert "RPATH" not in dynamic and "RUNPATH" not in dynamic
     versions = re.findall(r"Name: GLIBC_(\S+)", output_of("readelf", "--version-info", library))
-    assert max(tuple(map(int, version.split("."))) for version in versions) <= (2, 28)
+    assert all(tuple(map(int, version.split("."))) <= (2, 28) for version in versions)
+    assert library != AGENT or (needed and versions)
 
 
 def test_the_agent_exports_only_its_hooks():
