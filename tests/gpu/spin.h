@@ -14,7 +14,7 @@ __device__ inline uint64_t device_ticks() {
 #if defined(__HIP_DEVICE_COMPILE__)
   return wall_clock64();
 #elif defined(__HIPCC__)
-  return 0;  // the pass for the host, in which old headers do not declare that
+  return 0;         // the pass for the host, in which old headers do not declare that
 #else
   uint64_t ns = 0;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));

@@ -1,4 +1,4 @@
-"""What cases.cu does is what the report says. Counts and bytes are exact; times allow for a shared GPU."""
+"""What cases.cu does is what the report says. Counts are exact; times allow for a little disturbance."""
 
 import signal
 

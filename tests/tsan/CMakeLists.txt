@@ -7,8 +7,8 @@ add_custom_command(OUTPUT ${tree}/bin/gpuwhy
   DEPENDS gpuwhy)
 add_custom_target(tsan_programs DEPENDS ${tree}/bin/gpuwhy)
 
-# Builds `target` again from the same sources and settings, at the same place in the second tree. It links the
-# twins of its libraries, where those were made before it.
+# Builds `target` again from the same sources and settings: a library at the same place in the second tree, and
+# a program in its tests/bin. It links the twins of its libraries, where those were made before it.
 function(tsan_twin target)
   set(twin tsan_${target})
   get_target_property(type ${target} TYPE)
@@ -25,14 +25,14 @@ function(tsan_twin target)
     add_library(${twin} ${type} EXCLUDE_FROM_ALL ${sources})
   endif()
 
-  set_target_properties(${twin} PROPERTIES OUTPUT_NAME ${target})
+  set_target_properties(${twin} PROPERTIES OUTPUT_NAME ${target} RUNTIME_OUTPUT_DIRECTORY ${tree}/tests/bin)
   foreach(property OUTPUT_NAME SOVERSION CXX_VISIBILITY_PRESET C_VISIBILITY_PRESET POSITION_INDEPENDENT_CODE
-      ENABLE_EXPORTS INCLUDE_DIRECTORIES INTERFACE_INCLUDE_DIRECTORIES COMPILE_DEFINITIONS COMPILE_OPTIONS
-      LINK_OPTIONS LINK_LIBRARIES LIBRARY_OUTPUT_DIRECTORY RUNTIME_OUTPUT_DIRECTORY)
+      ENABLE_EXPORTS INSTALL_RPATH BUILD_WITH_INSTALL_RPATH INCLUDE_DIRECTORIES INTERFACE_INCLUDE_DIRECTORIES
+      COMPILE_DEFINITIONS COMPILE_OPTIONS LINK_OPTIONS LINK_LIBRARIES LIBRARY_OUTPUT_DIRECTORY)
     get_target_property(values ${target} ${property})
     if(NOT values)
       continue()
-    elseif(property MATCHES OUTPUT_DIRECTORY)
+    elseif(property STREQUAL LIBRARY_OUTPUT_DIRECTORY)
       string(REPLACE ${PROJECT_BINARY_DIR} ${tree} values ${values})
     elseif(property STREQUAL LINK_OPTIONS)
       list(REMOVE_ITEM values -Wl,-z,defs)  # Clang leaves the sanitizer's functions to the program
@@ -57,12 +57,14 @@ function(tsan_twin target)
 endfunction()
 
 add_executable(crowd EXCLUDE_FROM_ALL crowd.cpp)
-set_target_properties(crowd PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 target_compile_definitions(crowd PRIVATE CL_TARGET_OPENCL_VERSION=120)
-target_link_libraries(crowd PRIVATE gpuwhy::gpuwhy fake_nvtx fake_roctx OpenCL::OpenCL Threads::Threads)
+target_link_libraries(crowd PRIVATE gpuwhy::gpuwhy fake_nvtx fake_roctx OpenCL::OpenCL ${CMAKE_DL_LIBS} Threads::Threads)
 set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)  # or clang-tidy would read each source twice
 
 # Libraries before what links them.
-foreach(target gpuwhy_agent gpuwhy_capi fake_nvtx fake_roctx ranges crowd)
+foreach(target
+    gpuwhy_agent gpuwhy_capi gpuwhy_rocm_tool gpuwhy_directives gpuwhy_libomp_finder
+    fake_nvtx fake_roctx fake_cuda fake_cupti fake_amd_register fake_amd_sdk fake_amd_hsa fake_amd_hip
+    ranges crowd cuda_replay)
   tsan_twin(${target})
 endforeach()

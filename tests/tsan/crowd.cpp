@@ -1,14 +1,14 @@
-// crowd CASE: 16 threads at once in the parts of the agent that threads share. They start together, so that
-// they also race to be its first caller, and go on for several periods of its timer. They never synchronise
-// with each other, as that would hide races. It prints the number of rounds that they made in all.
+// crowd CASE [LIBRARY FUNCTION TEXT]: 16 threads at once in the parts of the agent that threads share. They
+// start together, so that they also race to be its first caller, and go on for several periods of its timer.
+// They never synchronise with each other, as that would hide races.
 #include <CL/cl.h>
+#include <dlfcn.h>
 #include <gpuwhy/gpuwhy.h>
 #include <nvtx3/nvToolsExt.h>
 #include <roctx.h>
 
 #include <atomic>
 #include <chrono>
-#include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <string>
@@ -90,6 +90,21 @@ void opencl(long /*round*/) {
   clReleaseCommandQueue(queue);
 }
 
+void (*stand_in)(const char*) = nullptr;
+const char* its_text = nullptr;
+
+void open_stand_in(const char* library, const char* function, const char* text) {
+  void* loaded = dlopen(library, RTLD_NOW);
+  if (loaded == nullptr) std::abort();
+  stand_in = reinterpret_cast<decltype(stand_in)>(dlsym(loaded, function));
+  its_text = text;
+}
+
+// Any function of a vendor's stand-in that takes one text.
+void call_stand_in(long /*round*/) {
+  stand_in(its_text);
+}
+
 // A race on purpose, of which one side is in the agent: it reads a name that another thread is writing.
 void planted_race(long round) {
   static char name[] = "name";
@@ -107,6 +122,7 @@ const std::map<std::string, void (*)(long)> kCases = {
     {"domains", domains},
     {"start-stop", start_and_stop},
     {"opencl", opencl},
+    {"call", call_stand_in},
     {"brief-threads", brief_threads},
     {"exit-in-flight", every_api},
     {"planted-race", planted_race},
@@ -120,9 +136,10 @@ std::atomic<long> rounds = 0;
 
 int main(int count, char** words) {
   constexpr long kLeastRounds = 200;
-  const std::string name = count == 2 ? words[1] : "";
+  const std::string name = count > 1 ? words[1] : "";
   const auto body = kCases.at(name);
   if (name == "opencl") open_opencl();
+  if (count == 5) open_stand_in(words[2], words[3], words[4]);
   std::vector<std::thread> threads(kThreads);
   for (std::thread& thread : threads) {
     thread = std::thread([body] {
@@ -139,5 +156,4 @@ int main(int count, char** words) {
     finished.store(true, kRelaxed);
     for (std::thread& thread : threads) thread.join();
   }
-  std::printf("%ld\n", rounds.load(kRelaxed));
 }
