@@ -62,11 +62,16 @@ void for_each_open(const Segment& segment, Visit visit) {
     const uint32_t thread = load(slot.owner);
     if (thread == 0) continue;
     for (uint32_t level = 0; level < std::min(load(slot.depth), kMostDepth); ++level) {
-      const Frame frame = slot.frames[level];
+      const Frame frame = load_words<uint64_t>(slot.frames[level]);
       std::string_view name = segment.text_of(frame.name);
-      if (frame.name == kInlineName && frame.text_offset < sizeof slot.text) {
-        const char* text = slot.text + frame.text_offset;
-        name = {text, strnlen(text, sizeof slot.text - frame.text_offset)};
+      char text[sizeof slot.text];
+      if (frame.name == kInlineName) {
+        size_t length = 0;
+        for (size_t at = frame.text_offset; at < sizeof slot.text; ++at, ++length) {
+          text[length] = load(slot.text[at]);
+          if (text[length] == '\0') break;
+        }
+        name = {text, length};
       }
       if (frame.start != 0) visit(thread, RecordType::open_range, frame.start, name);
     }

@@ -12,6 +12,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -49,6 +51,24 @@ template <class T>
 void set_bits(T& field, T bits, bool on = true) {
   on ? __atomic_fetch_or(&field, bits, __ATOMIC_ACQ_REL)
      : __atomic_fetch_and(&field, ~bits, __ATOMIC_ACQ_REL);
+}
+
+// For what the other side may be using meanwhile. Each word is whole, but the words may be of different
+// moments.
+template <class Word, class T>
+T load_words(const T& shared) {
+  using Alias [[gnu::may_alias]] = Word;
+  std::array<Word, sizeof(T) / sizeof(Word)> words;
+  for (size_t i = 0; i < words.size(); ++i)
+    words[i] = __atomic_load_n(reinterpret_cast<const Alias*>(&shared) + i, __ATOMIC_ACQUIRE);
+  return std::bit_cast<T>(words);
+}
+template <class Word, class T>
+void store_words(T& shared, const T& value) {
+  using Alias [[gnu::may_alias]] = Word;
+  const auto words = std::bit_cast<std::array<Word, sizeof(T) / sizeof(Word)>>(value);
+  for (size_t i = 0; i < words.size(); ++i)
+    __atomic_store_n(reinterpret_cast<Alias*>(&shared) + i, words[i], __ATOMIC_RELEASE);
 }
 
 // One for each collector. The collector holds a lock on its file for as long as it lives.

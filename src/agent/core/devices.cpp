@@ -7,14 +7,14 @@ uint16_t add_device(const wire::Device& device) {
   wire::Facts& facts = process.facts();
   const uint32_t count = facts.device_count;
   if (count >= wire::kMostDevices) return kNoDevice;
-  facts.devices[count] = device;
+  wire::store_words<uint32_t>(facts.devices[count], device);
   wire::store(facts.device_count, count + 1);
   return count;
 }
 
 void redescribe_device(uint16_t index, const wire::Device& device) {
   const Locked locked(process.device_lock);
-  if (index < wire::kMostDevices) process.facts().devices[index] = device;
+  if (index < wire::kMostDevices) wire::store_words<uint32_t>(process.facts().devices[index], device);
 }
 
 void spell_uuid(const char* prefix, const unsigned char* bytes, wire::Device& into) {

@@ -38,6 +38,8 @@ class OwnFile {
   }
 
   void flush(bool last) {
+    // Threads that record as fast as we write would hold up the exit without end.
+    if (last) wire::set_bits(process.segment.header->gate, 1U << wire::kAbandoned);
     const Locked locked(lock_);
     if (closed_) return;
     wire::drain(process.segment, [&](uint32_t& thread, std::string_view bytes) {
@@ -120,10 +122,11 @@ class OwnFile {
 
   void append_block() {
     if (closed_) return;
-    const wire::Facts& facts = process.facts();
-    const size_t facts_bytes =
-        offsetof(wire::Facts, devices) +
-        std::min(wire::load(facts.device_count), wire::kMostDevices) * sizeof(wire::Device);
+    // The count first, so that the devices that it counts are whole.
+    const uint32_t devices = std::min(wire::load(process.facts().device_count), wire::kMostDevices);
+    wire::Facts facts = wire::load_words<uint64_t>(process.facts());
+    facts.device_count = devices;
+    const size_t facts_bytes = offsetof(wire::Facts, devices) + devices * sizeof(wire::Device);
     const wire::AgentBlock opening{previous_, wire::read_clock_pair(process.use_counter),
                                    wire::clock_ns(CLOCK_REALTIME), wire::own_ticks(process.segment),
                                    facts_bytes};

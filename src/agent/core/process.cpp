@@ -111,7 +111,7 @@ void after_fork() {
 
 void note_exit(int status, void* /*unused*/) {
   if (!is_attached()) return;
-  process.facts().exit_code = status & 0xFF;
+  wire::store(process.facts().exit_code, status & 0xFF);
   wire::store(process.facts().exited, 1);
 }
 

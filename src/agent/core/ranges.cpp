@@ -21,14 +21,20 @@ bool write_named(Thread& thread, const Record& record, const char* name, const c
   return write_with_text(thread, record, {text, spell_name(text, sizeof text, name, domain)});
 }
 
+// The reader may be looking at a slot's text. `from` may overlap it from above.
+void store_text(char* into, const char* from, size_t bytes) {
+  for (size_t i = 0; i < bytes; ++i) wire::store(into[i], from[i]);
+}
+
 // Frames need not end in order, so the texts of those that remain are moved together.
 void release_inline_name(Thread& thread, uint16_t offset) {
   wire::Slot& slot = *thread.slot;
   const size_t bytes = strlen(slot.text + offset) + 1;
-  memmove(slot.text + offset, slot.text + offset + bytes, thread.text_used - offset - bytes);
+  store_text(slot.text + offset, slot.text + offset + bytes, thread.text_used - offset - bytes);
   thread.text_used -= bytes;
   for (uint32_t level = 0; level < slot.depth; ++level) {
-    if (slot.frames[level].text_offset > offset) slot.frames[level].text_offset -= bytes;
+    uint16_t& its_offset = slot.frames[level].text_offset;
+    if (its_offset > offset) wire::store(its_offset, its_offset - bytes);
   }
 }
 
@@ -41,7 +47,9 @@ void end_frame(Thread& thread, uint32_t level, uint64_t end) {
     const wire::Span record{Head::of(RecordType::range, frame.name), frame.start, std::max(end, frame.start)};
     write_named(thread, record, slot.text + frame.text_offset, nullptr);
   }
-  std::copy(slot.frames + level + 1, slot.frames + slot.depth, slot.frames + level);
+  for (uint32_t above = level + 1; above < slot.depth; ++above) {
+    wire::store_words<uint64_t>(slot.frames[above - 1], slot.frames[above]);
+  }
   wire::store(slot.depth, slot.depth - 1);
   if (frame.name == wire::kInlineName) release_inline_name(thread, frame.text_offset);
   if (frame.selected != 0) leave_selected();
@@ -56,7 +64,10 @@ void keep_inline_name(Thread& thread, wire::Frame& frame, const char* name, cons
     return;
   }
   frame.text_offset = thread.text_used;
-  thread.text_used += spell_name(thread.slot->text + thread.text_used, room, name, domain) + 1;
+  char text[kInlineNameBytes];
+  const size_t bytes = spell_name(text, room, name, domain) + 1;
+  store_text(thread.slot->text + thread.text_used, text, bytes);
+  thread.text_used += bytes;
 }
 
 }  // namespace
@@ -68,8 +79,7 @@ void push_any_range(Thread& thread, uint8_t stack, const char* name, const char*
     if (recording()) count_over_limit();
     return;
   }
-  wire::Frame& frame = slot.frames[slot.depth];
-  frame = {.stack = stack};
+  wire::Frame frame{.stack = stack};
   if (recording() || process.selects_regions) {
     const NameRef interned = intern(thread, name, domain, NameUse::range);
     frame.name = interned.id;
@@ -78,6 +88,7 @@ void push_any_range(Thread& thread, uint8_t stack, const char* name, const char*
     if (recording()) frame.start = ticks();
     if (frame.name == wire::kInlineName) keep_inline_name(thread, frame, name, domain);
   }
+  wire::store_words<uint64_t>(slot.frames[slot.depth], frame);
   wire::store(slot.depth, slot.depth + 1);
 }
 

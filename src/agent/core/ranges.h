@@ -46,7 +46,7 @@ inline void push_range(Thread& thread, uint8_t stack, const char* name, const ch
   const CachedName& cached = cache_entry(thread, name);
   if (depth < wire::kMostDepth && process.use_counter && recording() && name != nullptr &&
       holds(cached, name, domain) && !cached.selected) [[likely]] {
-    slot.frames[depth] = {wire::read_ticks(true), cached.id, 0, stack, 0};
+    wire::store_words<uint64_t>(slot.frames[depth], {wire::read_ticks(true), cached.id, 0, stack, 0});
     return wire::store(slot.depth, depth + 1);
   }
   push_any_range(thread, stack, or_empty(name), domain);

@@ -109,6 +109,9 @@ bool take_chunk(Thread& thread) {
     return false;
   }
   wire::Chunk& chunk = process.segment.chunks[index];
+  // Its last writer's last act was to set this. Reading it orders us after that thread without the
+  // collector's help, which ThreadSanitizer cannot see.
+  wire::load(chunk.next);
   chunk.published = 0;
   chunk.next = 0;
   wire::store(thread.chunk != nullptr ? thread.chunk->next : thread.slot->first_chunk, index + 1);

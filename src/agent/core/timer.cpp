@@ -59,16 +59,17 @@ void* run(void* /*unused*/) {
 bool run_on_timer(TimerTask task, void (*function)()) {
   const Locked locked(timer.lock);
   wire::store(timer.tasks[task], function);
-  if (timer.started) return true;
+  if (timer_is_running()) return true;
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, &before);
   pthread_t thread{};
-  timer.started = pthread_create(&thread, nullptr, run, nullptr) == 0;
+  const bool started = pthread_create(&thread, nullptr, run, nullptr) == 0;
+  wire::store(timer.started, started);
   sigprocmask(SIG_SETMASK, &before, nullptr);
-  if (timer.started) pthread_detach(thread);
-  return timer.started;
+  if (started) pthread_detach(thread);
+  return started;
 }
 
 void run_now_on_timer(TimerTask task, int64_t patience_ns) {

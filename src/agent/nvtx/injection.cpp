@@ -9,11 +9,11 @@ namespace {
 
 // Each operation takes a domain and UTF-8 text; the adapters below give it NVTX's other signatures.
 const char* name_of(const Domain* domain) {
-  return domain != nullptr ? domain->name : nullptr;
+  return domain != nullptr ? wire::load(domain->name) : nullptr;
 }
 
 uint8_t stack_of(const Domain* domain) {
-  return domain != nullptr ? domain->stack : uint8_t{kNvtxStack};
+  return domain != nullptr ? wire::load(domain->stack) : uint8_t{kNvtxStack};
 }
 
 int push(const Domain* domain, const char* text) {
