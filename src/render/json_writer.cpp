@@ -2,11 +2,41 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "base/text.h"
 
 namespace gpuwhy::render {
+namespace {
+
+bool is_plain(char c) {
+  return c >= ' ' && c < '\x7F' && c != '"' && c != '\\';
+}
+
+// Beyond what JSON demands, it escapes what a terminal obeys or a reader takes for the end of a line.
+void append_escaped(std::string& to, std::string_view text) {
+  while (!text.empty()) {
+    const auto byte = [&](size_t at) { return static_cast<uint8_t>(text[at]); };
+    size_t length = 1;
+    if (byte(0) < ' ' || byte(0) == 0x7F) {
+      to += fmt::format("\\u{:04x}", byte(0));
+    } else if (byte(0) == 0xC2 && byte(1) < 0xA0) {
+      to += fmt::format("\\u{:04x}", byte(1));
+      length = 2;
+    } else if (text.starts_with("\xE2\x80") && byte(2) >= 0xA8 && byte(2) <= 0xAE) {
+      to += fmt::format("\\u{:04x}", 0x2000 + (byte(2) & 0x3F));
+      length = 3;
+    } else {
+      if (text[0] == '"' || text[0] == '\\') to += '\\';
+      to += text[0];
+    }
+    text.remove_prefix(length);
+  }
+}
+
+}  // namespace
 
 JsonWriter& JsonWriter::key(std::string_view name) {
   value(name);
@@ -18,13 +48,10 @@ JsonWriter& JsonWriter::key(std::string_view name) {
 void JsonWriter::value(std::string_view text) {
   begin_value();
   text_ += '"';
-  for (const char c : valid_utf8(text)) {
-    if (c == '"' || c == '\\') text_ += '\\';
-    if (static_cast<unsigned char>(c) < ' ' || c == '\x7F') {
-      text_ += fmt::format("\\u{:04x}", static_cast<int>(c));
-    } else {
-      text_ += c;
-    }
+  if (std::all_of(text.begin(), text.end(), is_plain)) {
+    text_ += text;
+  } else {
+    append_escaped(text_, valid_utf8(text));
   }
   text_ += '"';
 }
@@ -42,9 +69,13 @@ void JsonWriter::word(std::string_view text) {
   text_ += text;
 }
 
+void JsonWriter::real(double number) {
+  word(std::isfinite(number) ? fmt::format("{}", number) : "null");
+}
+
 void JsonWriter::begin_value() {
   if (std::exchange(after_key_, false) || depth_ == 0) return;
-  if (!std::exchange(first_, false)) text_ += ',';
+  if (!std::exchange(first_, false)) text_ += layout_ == Layout::one_line ? ", " : ",";
   new_line();
 }
 
@@ -62,6 +93,7 @@ void JsonWriter::close(char bracket) {
 }
 
 void JsonWriter::new_line() {
+  if (layout_ == Layout::one_line) return;
   text_ += '\n';
   text_.append(2 * depth_, ' ');
 }

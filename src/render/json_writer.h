@@ -9,15 +9,20 @@
 
 namespace gpuwhy::render {
 
-// Writes indented JSON, which is valid whatever bytes the strings hold.
+// Writes JSON, which is valid whatever bytes the strings hold.
 class JsonWriter {
  public:
+  enum class Layout : uint8_t { indented, one_line };
+  explicit JsonWriter(Layout layout = Layout::indented) : layout_(layout) {}
+
   JsonWriter& key(std::string_view name);
   void value(std::string_view text);
   void value(int64_t number);
   void value(std::nullopt_t);
   // A template, so that no pointer or number converts to it.
   void value(std::same_as<bool> auto truth) { word(truth ? "true" : "false"); }
+  // The shortest text that reads back as the same number; null if it is not finite.
+  void value(std::floating_point auto number) { real(static_cast<double>(number)); }
   template <class Value>
   void value(const std::optional<Value>& maybe) {
     maybe ? value(*maybe) : value(std::nullopt);
@@ -55,11 +60,13 @@ class JsonWriter {
 
  private:
   void word(std::string_view text);
+  void real(double number);
   void begin_value();
   void open(char bracket);
   void close(char bracket);
   void new_line();
 
+  Layout layout_;
   std::string text_;
   size_t depth_ = 0;
   bool first_ = true;
