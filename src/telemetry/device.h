@@ -54,8 +54,9 @@ struct DeviceInfo {
   std::string architecture;           // "sm_90", "gfx942"
   std::string driver;                 // its version
   std::optional<uint32_t> partition;  // the number of an AMD partition, or the id of a MIG GPU instance
-  std::string partition_kind;         // "CPX", "MIG 1g.10gb"
-  bool split = false;                 // a GPU in MIG mode: it has the sensors, and programs get its instances
+  std::optional<uint32_t> compute_instance;  // within the MIG GPU instance, whose memory it shares
+  std::string partition_kind;                // "CPX", "MIG 1g.10gb"
+  bool split = false;  // a GPU in MIG mode: it has the sensors, and programs get its instances
   PowerSensor sensor;
   double speed = 0;  // ranks unlike NVIDIA GPUs, as CUDA puts the fastest first
   // Why it could not be opened. All its metrics are then absent for this reason.
