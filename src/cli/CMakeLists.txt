@@ -1,6 +1,7 @@
 gpuwhy_component(commands
-  SOURCES export_command.cpp input.cpp report_command.cpp run_command.cpp terminal.cpp
-  USES collect import render)
+  SOURCES devices_command.cpp export_command.cpp gpu_choice.cpp input.cpp metrics_command.cpp pacer.cpp
+    report_command.cpp run_command.cpp terminal.cpp watch_command.cpp
+  USES collect import render telemetry)
 
 add_executable(gpuwhy main.cpp)
 target_link_libraries(gpuwhy PRIVATE gpuwhy_commands CLI11::CLI11)

@@ -1,6 +1,7 @@
 // What each command was given, as the user wrote it. The commands throw Error for exit status 2.
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
@@ -37,8 +38,32 @@ struct ExportArguments {
   std::string format = "text";
 };
 
+// What devices, metrics, watch and top share.
+struct GpuArguments {
+  std::vector<std::string> devices;
+  std::string sysroot;
+  std::string format = "text";
+  bool all = false;
+};
+
+struct DevicesArguments {
+  GpuArguments gpus;
+  bool rates = false;
+};
+
+struct WatchArguments {
+  GpuArguments gpus;
+  std::vector<std::string> metrics;
+  std::string interval = "1s";
+  int64_t count = 0;  // 0 for no end
+  bool node_power = false;
+};
+
 int run_command(const RunArguments& arguments);
 int report_command(const ReportArguments& arguments);
 int export_command(const ExportArguments& arguments);
+int devices_command(const DevicesArguments& arguments);
+int metrics_command(const GpuArguments& arguments);
+int watch_command(const WatchArguments& arguments);
 
 }  // namespace gpuwhy::cli

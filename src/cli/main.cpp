@@ -11,6 +11,12 @@ namespace {
 
 constexpr int kBadInput = 2;
 
+void add_text_or_json(CLI::App& command, std::string& format) {
+  command.add_option("--format", format, "text (default) or json")
+      ->check(CLI::IsMember({"text", "json"}).description(""))
+      ->type_name("FORMAT");
+}
+
 CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
   CLI::App* run = app.add_subcommand("run", "Record a command and its children, then print the verdict");
   run->add_option("-o,--output", arguments.output, "Folder to put the run in (default: gpuwhy-runs)")
@@ -57,9 +63,7 @@ CLI::App* add_report(CLI::App& app, ReportArguments& arguments) {
       ->add_option("paths", arguments.paths,
                    "A recording, or PyTorch profiler traces (default: the newest run here)")
       ->type_name("");
-  report->add_option("--format", arguments.format, "text (default) or json")
-      ->check(CLI::IsMember({"text", "json"}).description(""))
-      ->type_name("FORMAT");
+  add_text_or_json(*report, arguments.format);
   report->add_option("-o,--output", arguments.output, "Write to this file")->type_name("FILE");
   report->add_option("--top", arguments.top, "Rows in each text table (default: 10; 0 for all)")
       ->check(CLI::Range(0, INT_MAX).description(""))
@@ -90,6 +94,66 @@ CLI::App* add_export(CLI::App& app, ExportArguments& arguments) {
   return command;
 }
 
+void add_gpu_options(CLI::App& command, GpuArguments& arguments) {
+  command
+      .add_option("-d,--devices", arguments.devices, "Only these: indices, ranges, UUIDs or PCI addresses")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("LIST");
+  command.add_flag("-a,--all", arguments.all, "Also the GPUs that a program started here would not get");
+  command.add_option("--sysroot", arguments.sysroot, "Read sys/ and proc/ from this saved tree")
+      ->type_name("DIR");
+}
+
+void add_interval(CLI::App& command, std::string& interval) {
+  command.add_option("-i,--interval", interval, "Time between samples, such as 100ms (default: 1s)")
+      ->type_name("TIME");
+}
+
+CLI::App* add_devices(CLI::App& app, DevicesArguments& arguments) {
+  CLI::App* command = app.add_subcommand("devices", "List the GPUs here, with their state and processes");
+  add_gpu_options(*command, arguments.gpus);
+  command->add_flag("--rates", arguments.rates, "Take 0.2 s longer, for values that need two reads");
+  add_text_or_json(*command, arguments.gpus.format);
+  command->footer(
+      "GPU 0 is the one that a program started here would get. JSON has every metric.\n\nExamples:\n"
+      "  gpuwhy devices\n"
+      "  srun --gpus 2 gpuwhy devices --all\n"
+      "  gpuwhy devices --rates --format json");
+  return command;
+}
+
+CLI::App* add_metrics(CLI::App& app, GpuArguments& arguments) {
+  CLI::App* command = app.add_subcommand("metrics", "List what each GPU can measure, and why not");
+  add_gpu_options(*command, arguments);
+  add_text_or_json(*command, arguments.format);
+  command->footer("Examples:\n  gpuwhy metrics\n  gpuwhy metrics -d 0 --format json");
+  return command;
+}
+
+CLI::App* add_watch(CLI::App& app, WatchArguments& arguments) {
+  CLI::App* command = app.add_subcommand("watch", "Print metrics as a stream of lines");
+  command->add_option("-m,--metrics", arguments.metrics, "Names from gpuwhy metrics, or all")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("LIST");
+  add_interval(*command, arguments.interval);
+  command->add_option("-n,--count", arguments.count, "Stop after this many samples (default: at Ctrl-C)")
+      ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""))
+      ->type_name("N");
+  add_gpu_options(*command, arguments.gpus);
+  command->add_flag("--node-power", arguments.node_power, "Add a line for each power sensor of the node");
+  command->add_option("--format", arguments.gpus.format, "table (default), csv, or json: an object a line")
+      ->check(CLI::IsMember({"text", "table", "csv", "json", "jsonl"}).description(""))
+      ->type_name("FORMAT");
+  command->footer(
+      "A metric's unit may be left off, and * and ? work.\n\nExamples:\n"
+      "  gpuwhy watch\n"
+      "  gpuwhy watch -m power,energy -i 100ms --format csv > power.csv\n"
+      "  gpuwhy watch -d 0-3 -m 'sm_*,tensor_active' -n 10 --format json");
+  return command;
+}
+
 // Ours end at "--", or at the first word that is neither an option nor an option's value.
 size_t count_own_words(const CLI::App& run, std::span<char*> words) {
   size_t count = 2;
@@ -109,9 +173,15 @@ int dispatch(std::span<char*> words) {
   RunArguments run;
   ReportArguments report;
   ExportArguments conversion;
+  DevicesArguments devices;
+  GpuArguments metrics;
+  WatchArguments watch;
   const CLI::App* run_parser = add_run(app, run);
   const CLI::App* report_parser = add_report(app, report);
   const CLI::App* export_parser = add_export(app, conversion);
+  const CLI::App* devices_parser = add_devices(app, devices);
+  const CLI::App* metrics_parser = add_metrics(app, metrics);
+  const CLI::App* watch_parser = add_watch(app, watch);
 
   // The command's words never pass through the parser, which would split "[a,b]" and drop a second "--".
   const size_t own_count = words.size() > 1 && std::strcmp(words[1], "run") == 0
@@ -132,6 +202,9 @@ int dispatch(std::span<char*> words) {
   }
   if (*report_parser) return report_command(report);
   if (*export_parser) return export_command(conversion);
+  if (*devices_parser) return devices_command(devices);
+  if (*metrics_parser) return metrics_command(metrics);
+  if (*watch_parser) return watch_command(watch);
   std::cerr << app.help();
   return kBadInput;
 }

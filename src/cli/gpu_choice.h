@@ -1,0 +1,64 @@
+// The GPUs that a command shows, and what devices, metrics, watch and top all say about them.
+#pragma once
+
+#include "cli/commands.h"
+#include "render/json_writer.h"
+#include "telemetry/reader.h"
+
+namespace gpuwhy::cli {
+
+// Long enough for a rate, which spans at least 0.1 s.
+constexpr int64_t kRateWaitNs = 200'000'000;
+
+struct ChosenGpu {
+  const telemetry::DeviceInfo& info;
+  std::string label;  // its index; "h0", "h1" and so on if it is hidden
+  size_t position;    // in the reader
+};
+
+class GpuChoice {
+ public:
+  explicit GpuChoice(const GpuArguments& arguments);  // throws Error if they name no GPU here
+
+  const std::vector<ChosenGpu>& gpus() const { return gpus_; }
+  telemetry::Reader& reader() const { return *reader_; }
+  size_t unlisted_hidden_count() const { return unlisted_hidden_count_; }
+  void require_any() const;   // throws Error, which says what was looked for
+  void say_problems() const;  // of discovery, on stderr
+
+  // One reading for each of gpus(). A power sensor appears exactly once: on its owner, or if that is not
+  // among them, on the first device that it covers.
+  std::span<const Reading> read(MetricSet metrics);
+  // As read(), but if a value needs two reads, it waits for the second.
+  std::span<const Reading> read_with_rates(MetricSet metrics);
+
+  // Empty unless a sensor covers more than the GPU that it is shown on.
+  std::string shared_power_note() const;
+
+ private:
+  struct Loan {
+    size_t from;  // both index readings_
+    size_t to;
+  };
+
+  std::unique_ptr<telemetry::Reader> reader_;
+  std::vector<ChosenGpu> gpus_;
+  size_t unlisted_hidden_count_ = 0;
+  std::vector<size_t> positions_;  // those of gpus_, then the owners of sensors that lend
+  std::vector<Reading> readings_;
+  std::vector<Loan> loans_;
+};
+
+bool needs_second_read(std::span<const Reading> readings);
+void wait_for_rates();
+std::vector<Metric> every_metric();
+MetricSet set_of(std::span<const Metric> metrics);
+int64_t parse_interval(const std::string& text, int64_t least_ns);  // throws Error
+
+void write_text_or_null(render::JsonWriter& json, std::string_view key, std::string_view text);
+void write_identity(render::JsonWriter& json, const telemetry::DeviceInfo& info);
+void write_searches(render::JsonWriter& json, std::string_view key,
+                    std::span<const telemetry::Search> searches);
+void write_reasons(render::JsonWriter& json);  // what each key of an absence means
+
+}  // namespace gpuwhy::cli

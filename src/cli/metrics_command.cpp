@@ -1,0 +1,115 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "cli/gpu_choice.h"
+#include "cli/terminal.h"
+#include "render/metric_text.h"
+
+namespace gpuwhy::cli {
+namespace {
+
+std::string json_metrics(const GpuChoice& choice, std::span<const Reading> readings) {
+  constexpr std::string_view kKinds[] = {"gauge", "counter", "flags"};
+  render::JsonWriter json;
+  json.object([&] {
+    json.member("schema", 1);
+    json.objects("metrics", all_metrics(), [&](const MetricInfo& info) {
+      json.member("name", info.key);
+      write_text_or_null(json, "unit", symbol_of(info.unit));
+      json.member("kind", kKinds[static_cast<size_t>(info.kind)]);
+      json.member("meaning", info.meaning);
+      write_text_or_null(json, "nvidia", info.nvidia);
+      write_text_or_null(json, "amd", info.amd);
+      json.member("needs_two_reads", info.spans_reads);
+    });
+    json.objects("devices", choice.gpus(), [&](const ChosenGpu& gpu) {
+      const Reading& reading = readings[&gpu - choice.gpus().data()];
+      write_identity(json, gpu.info);
+      json.key("available").array(all_metrics(), [&](const MetricInfo& info) {
+        if (reading.has(info.metric)) json.value(info.key);
+      });
+      render::write_absent(json, reading, every_metric());
+    });
+    json.objects("throttle_reasons", all_throttles(), [&](const ThrottleInfo& info) {
+      json.member("name", info.key);
+      json.member("meaning", info.meaning);
+    });
+    write_searches(json, "searched", choice.reader().searches());
+    write_reasons(json);
+  });
+  return json.finish();
+}
+
+// "yes", "not_supported" or, where the GPUs differ, "0-3 yes, 4 device_lost".
+std::string availability(const GpuChoice& choice, std::span<const Reading> readings, const MetricInfo& info) {
+  if (readings.empty()) return info.nvidia.empty() ? "AMD" : info.amd.empty() ? "NVIDIA" : "both";
+  std::vector<std::string> parts;
+  for (size_t number = 0; number <= last_absence; ++number) {
+    const auto why = static_cast<Absence>(number);
+    std::vector<std::string> labels;
+    for (size_t i = 0; i < readings.size(); ++i) {
+      if (readings[i].absence(info.metric).value_or(Absence{}) == why)
+        labels.push_back(choice.gpus()[i].label);
+    }
+    const std::string_view word = number == 0 ? "yes" : key_of(why);
+    if (labels.size() == readings.size()) return std::string(word);
+    if (labels.empty()) continue;
+    // A long list is cut, as with every eighth partition; JSON has it whole.
+    const std::string list = render::list_labels(labels);
+    parts.push_back(list.size() <= 8 ? fmt::format("{} {}", list, word)
+                                     : fmt::format("{} on {} GPUs", word, labels.size()));
+  }
+  return join(parts, ", ");
+}
+
+std::string text_metrics(const GpuChoice& choice, std::span<const Reading> readings) {
+  constexpr size_t kLeastMeaningWidth = 24;
+  std::vector<std::string> answers;
+  size_t width = std::string_view("Available").size();
+  for (const MetricInfo& info : all_metrics()) {
+    answers.push_back(availability(choice, readings, info));
+    width = std::max(width, answers.back().size());
+  }
+  render::TextLayout text(text_options_for(STDOUT_FILENO));
+  const auto add_row = [&](std::string_view name, std::string_view answer, std::string_view meaning,
+                           render::Style style) {
+    const std::string start = fmt::format("{:26}{:{}}  ", name, answer, width);
+    if (start.size() + kLeastMeaningWidth <= text.options().width)
+      return text.paragraph(start, meaning, style);
+    text.paragraph(start.substr(0, 26), answer, style);
+    text.paragraph("  ", meaning, render::Style::faint);
+  };
+  add_row("Metric", readings.empty() ? "Vendors" : "Available", "Meaning", render::Style::bold);
+  for (const MetricInfo& info : all_metrics()) {
+    const auto has_it = [&](const Reading& reading) { return reading.has(info.metric); };
+    const bool usable = readings.empty() || std::any_of(readings.begin(), readings.end(), has_it);
+    add_row(info.key, answers[static_cast<size_t>(info.metric)], info.meaning,
+            usable ? render::Style::plain : render::Style::faint);
+  }
+  text.blank_line();
+  for (size_t number = 1; number <= last_absence; ++number) {
+    const auto why = static_cast<Absence>(number);
+    const auto names_it = [&](const std::string& answer) { return contains(answer, key_of(why)); };
+    if (std::none_of(answers.begin(), answers.end(), names_it)) continue;
+    text.paragraph(fmt::format("{}: ", key_of(why)), meaning_of(why));
+  }
+  text.paragraph("", readings.empty() ? "No GPU is visible here; gpuwhy devices says why."
+                                      : "Follow them with: gpuwhy watch -m NAME,NAME");
+  return text.finish();
+}
+
+}  // namespace
+
+int metrics_command(const GpuArguments& arguments) {
+  GpuChoice choice(arguments);
+  const std::span<const Reading> readings = choice.read_with_rates(MetricSet::all());
+  const bool as_json = arguments.format == "json";
+  if (!as_json) choice.say_problems();
+  write_output("", as_json ? json_metrics(choice, readings) : text_metrics(choice, readings));
+  return 0;
+}
+
+}  // namespace gpuwhy::cli
