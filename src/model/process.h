@@ -74,6 +74,13 @@ struct Count {
   int64_t count = 0;
 };
 
+// What the regions of one name produced, by the program's own count.
+struct Counted {
+  std::string region;
+  std::string unit;
+  double amount = 0;
+};
+
 // Cumulative: a later one replaces an earlier one.
 struct ProcessInfo {
   int64_t pid = 0;
@@ -95,6 +102,7 @@ struct ProcessInfo {
   std::vector<std::string> warnings;
   std::vector<Communicator> communicators;
   std::vector<Count> counts;
+  std::vector<Counted> counted;
 };
 
 struct Process {

@@ -15,6 +15,7 @@ using wire::RecordType;
 
 constexpr size_t kMostWarnings = 64;
 constexpr size_t kMostCommunicators = 4096;
+constexpr size_t kMostCounted = 4096;
 constexpr size_t kMostUnended = 1 << 18;
 constexpr size_t kMostUnendedListed = 64;
 
@@ -157,6 +158,8 @@ void AgentDecoder::decode_record(uint32_t& thread, wire::Head head, std::string_
       return add_warning(names_.text_of(name));
     case RecordType::tally:
       return add_tally(as<wire::Tally>(record));
+    case RecordType::counted:
+      return add_counted(as<wire::Counted>(record));
   }
 }
 
@@ -232,6 +235,16 @@ void AgentDecoder::add_tally(const wire::Tally& tally) {
     case wire::Tallied::work_unseen:
       work_unseen_from_ns_ = std::min(work_unseen_from_ns_, tally.amount);
   }
+}
+
+void AgentDecoder::add_counted(const wire::Counted& counted) {
+  if (!std::isfinite(counted.amount)) return;
+  const std::pair key(std::string(names_.text_of(counted.head.name())), text_in(counted.unit));
+  if (counted_.size() >= kMostCounted && !counted_.contains(key)) {
+    return add_warning(
+        "units were counted for over 4,096 names of regions, and the later names' are left out");
+  }
+  counted_[key] += counted.amount;
 }
 
 void AgentDecoder::add_warning(std::string_view text) {
@@ -351,6 +364,8 @@ void AgentDecoder::describe(wire::ClockPair now, int64_t wall_ns, uint64_t own_t
   for (const auto& [number, communicator] : communicators_) info.communicators.push_back(communicator);
   info.counts.clear();
   for (const auto& [name, count] : counts_) info.counts.push_back({name, count});
+  info.counted.clear();
+  for (const auto& [key, amount] : counted_) info.counted.push_back({key.first, key.second, amount});
   describe_costs(own_ticks);
 }
 

@@ -48,6 +48,7 @@ class AgentDecoder {
   void add_exchange(uint32_t thread, const wire::Exchange& exchange);
   void add_communicator(const wire::Communicator& communicator);
   void add_tally(const wire::Tally& tally);
+  void add_counted(const wire::Counted& counted);
   void add_warning(std::string_view text);
   void describe_costs(uint64_t own_ticks);
   int64_t to_ns(uint64_t ticks);
@@ -68,6 +69,7 @@ class AgentDecoder {
   AgentNames names_;
   std::map<uint32_t, model::Communicator> communicators_;
   std::map<std::string, int64_t, std::less<>> counts_;
+  std::map<std::pair<std::string, std::string>, double> counted_;  // by region and unit
   model::Costs tallied_;
   int64_t work_unseen_from_ns_ = INT64_MAX;
   std::map<uint64_t, Begun> begun_;

@@ -101,6 +101,8 @@ class Indexer {
       case BlockType::end:
         closed_ = true;
         return;
+      case BlockType::telemetry:
+        break;
     }
     ++unknown_blocks_;
   }

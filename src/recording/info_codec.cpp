@@ -40,10 +40,13 @@ auto fields(Is<model::Communicator> auto& c) {
 auto fields(Is<model::Count> auto& c) {
   return std::tie(c.name, c.count);
 }
+auto fields(Is<model::Counted> auto& c) {
+  return std::tie(c.region, c.unit, c.amount);
+}
 auto fields(Is<model::ProcessInfo> auto& p) {
   return std::tie(p.pid, p.host, p.program, p.origin, p.rank, p.environment, p.ending, p.start_ns,
                   p.last_seen_ns, p.wall_offset_ns, p.sources, p.devices, p.open, p.unrecorded,
-                  p.region_missed, p.costs, p.warnings, p.communicators, p.counts);
+                  p.region_missed, p.costs, p.warnings, p.communicators, p.counts, p.counted);
 }
 auto fields(Is<model::Command> auto& c) {
   return std::tie(c.run_id, c.arguments, c.host, c.rank, c.world_size, c.ending, c.start_ns, c.last_seen_ns,
@@ -61,6 +64,8 @@ template <class Value>
 void put(protozero::pbf_writer& writer, uint32_t number, const Value& value) {
   if constexpr (std::is_integral_v<Value> || std::is_enum_v<Value>) {
     writer.add_sint64(number, static_cast<int64_t>(value));
+  } else if constexpr (std::is_same_v<Value, double>) {
+    writer.add_double(number, value);
   } else if constexpr (std::is_same_v<Value, std::string>) {
     writer.add_string(number, value);
   } else if constexpr (std::is_same_v<Value, std::optional<int64_t>>) {
@@ -88,6 +93,9 @@ void get(protozero::pbf_reader& reader, Value& value) {
                 std::is_same_v<Value, std::optional<int64_t>>) {
     expect(reader, protozero::pbf_wire_type::varint);
     value = static_cast<Value>(reader.get_sint64());
+  } else if constexpr (std::is_same_v<Value, double>) {
+    expect(reader, protozero::pbf_wire_type::fixed64);
+    value = reader.get_double();
   } else if constexpr (std::is_same_v<Value, std::string>) {
     expect(reader, protozero::pbf_wire_type::length_delimited);
     value = reader.get_string();

@@ -15,6 +15,8 @@ struct AgentApi {
   void (*end)(uint64_t id);
   void (*mark)(const char* name);
   void (*set_stopped)(int stopped);
+  // Adds to what the regions of this name have produced, such as tokens.
+  void (*count)(const char* region, const char* unit, double amount);
 };
 
 constexpr const char* kAgentApiFunction = "gpuwhy_agent_api";

@@ -37,6 +37,7 @@ enum class RecordType : uint8_t {
   communicator,  // Communicator
   notice,        // Head: its name is a warning for the report
   tally,         // Tally
+  counted,       // Counted
 };
 
 struct alignas(8) Head {
@@ -189,6 +190,14 @@ struct Tally {
   int64_t amount;
 };
 
+// What a region produced. The record's name is the region's.
+struct Counted {
+  Head head;
+  double amount;
+  char unit[64];  // padded with NULs
+};
+
+static_assert(sizeof(Counted) == 80);
 static_assert(sizeof(Work) == 72 && sizeof(TimedCall) == 56 && sizeof(Enqueued) == 32 &&
               sizeof(Exchange) == 48 && sizeof(Communicator) == 24 && sizeof(Tally) == 16);
 static_assert(sizeof(Point) == 16 && sizeof(Span) == 24 && sizeof(Edge) == 24 && sizeof(Call) == 40 &&
@@ -236,6 +245,8 @@ inline size_t record_size(Head head) {
       return sizeof(Communicator);
     case RecordType::tally:
       return sizeof(Tally);
+    case RecordType::counted:
+      return sizeof(Counted);
   }
   return 0;
 }

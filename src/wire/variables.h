@@ -41,9 +41,10 @@ enum Source : uint32_t {
   kAllCalls = 1 << 12,
   kUnifiedMemory = 1 << 13,
   kExternalTracer = 1 << 14,  // no source: a vendor's command traces the GPU work in our place
+  kTelemetry = 1 << 15,
 };
 
-constexpr uint32_t kDefaultSources = kAllCalls - 1;
+constexpr uint32_t kDefaultSources = (kAllCalls - 1) | kTelemetry;
 constexpr uint32_t kSourcesOfRegions = kNvtx | kRoctx | kRegionApi | kOpenMp | kOpenAcc | kKokkos;
 
 struct SourceName {
@@ -62,6 +63,7 @@ constexpr SourceName kSourceNames[] = {{kCuda, "cuda"},
                                        {kRoctx, "roctx"},
                                        {kRegionApi, "regions"},
                                        {kStacks, "stacks"},
+                                       {kTelemetry, "telemetry"},
                                        {kAllCalls, "all-calls"},
                                        {kUnifiedMemory, "unified-memory"}};
 
