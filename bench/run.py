@@ -14,6 +14,9 @@ from pathlib import Path
 from typing import Any
 
 import cuda_records
+import hip_records
+import mpi_calls
+import sampling
 from common import BUILD, GPUWHY, RUN, Row, Timed, take_turns, timed
 from kineto_trace import write_trace
 
@@ -149,7 +152,7 @@ def kineto() -> Iterator[Row]:
 
 
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (ranges, startup, launches, memory, kineto)}
-BENCHMARKS |= {"cuda": cuda_records.measure}
+BENCHMARKS |= {module.__name__: module.measure for module in (cuda_records, hip_records, mpi_calls, sampling)}
 
 
 def main(names: list[str]) -> None:

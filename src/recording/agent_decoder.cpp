@@ -337,6 +337,11 @@ void AgentDecoder::describe(wire::ClockPair now, int64_t wall_ns, uint64_t own_t
   info.wall_offset_ns = saturating_add(wall_ns, -info.last_seen_ns);
 
   info.open = open_;
+  // CUPTI never told the end of the calls that were under way when it was taken from us.
+  std::erase_if(info.open, [&](const model::OpenItem& item) {
+    return work_unseen_from_ns_ != INT64_MAX && item.kind == model::OpenKind::call &&
+           item.name.starts_with("cu");
+  });
   for (auto item = begun_.begin();
        item != begun_.end() && info.open.size() < open_.size() + kMostUnendedListed; ++item) {
     info.open.push_back(

@@ -18,7 +18,7 @@ def stand_in_cupti(monkeypatch):
     monkeypatch.delenv("CUDA_INJECTION64_PATH", raising=False)
 
 
-@pytest.mark.parametrize("version", ["18", "24", "28", "130001", "130200"])
+@pytest.mark.parametrize("version", ["18", "24", "28", "130000", "130001", "130200"])
 def test_every_kind_of_record(version):
     assert_every_kind_arrived(
         every_kind_of_record().record("--trace", "unified-memory", STAND_IN_CUPTI_VERSION=version)
@@ -61,9 +61,10 @@ def test_devices_are_named_by_the_driver():
     assert script.record(STAND_IN_MIG="1")["devices"][0]["uuid"].startswith("MIG-afafafaf-")
 
 
-def test_a_wait_for_a_stream_is_charged_to_that_stream():
+@pytest.mark.parametrize("copy", ["cudaMemcpyAsync", "cudaMemcpy2DAsync"])
+def test_a_wait_for_a_stream_is_charged_to_that_stream(copy):
     script = Script().launch("other", 900 * US, stream=8).launch("mine", MS, through="cudaLaunchKernelExC")
-    script.launch("Memcpy HtoD", MS, kind="copy", through="cudaMemcpyAsync")
+    script.launch("Memcpy HtoD", MS, kind="copy", through=copy)
     (wait,) = script.wait("cudaStreamSynchronize", stream=7).record()["waits"]
     assert {row["name"] for row in wait["on"]} == {"mine", "copy h2d"}
 
@@ -118,7 +119,9 @@ def test_buffers_that_never_come_back_do_not_grow_without_end():
     script = Script()
     for index in range(45_000):
         script.call("cudaLaunchKernel", 10).work("k", NEVER if index % 500 == 0 else 10)
-    data = script.record("--memory", "8M")
+    # Older versions cannot be refused a buffer.
+    assert script.record("--memory", "8M", STAND_IN_CUPTI_VERSION="26")["overhead"]["dropped"] == 0
+    data = script.record("--memory", "8M", STAND_IN_CUPTI_VERSION="27")
     kept = calls(data["kernels"])["k"]
     assert kept * 208 <= 8 << 20 and 45_000 - 90 <= kept + data["overhead"]["dropped"] <= 45_000
 
@@ -156,6 +159,15 @@ def test_it_yields_to_a_profiler_that_the_program_starts():
     assert data["stdout"] == "profiler subscribed: 0\ndone\nprofiler got 2 records, 0 foreign buffers\n"
     assert calls(data["kernels"]) == {"ours": 1} and len(data["warnings"]) == 1
     assert warned(data, "torch.profiler") and data["ranks"][0]["gpus"][0]["unrecorded_ns"] > 0
+
+
+def test_a_call_that_was_under_way_at_the_yield_is_not_left_open(start):
+    script = Script().launch("ours").call("cudaEventSynchronize", None, thread=1).pause(300 * MS)
+    process = start(*script.add("profiler").command())
+    assert process.stdout.readline() == "hanging\n"
+    eventually(lambda: warned(report(), "only part"))
+    data = report()
+    assert calls(data["kernels"]) == {"ours": 1} and open_work(data) == []
 
 
 def test_a_profiler_that_came_first_is_left_alone():

@@ -10,6 +10,11 @@ namespace gpuwhy::agent::cuda {
 enum Result : int { kSuccess = 0, kInvalidDevice = 2, kNotInitialized = 15, kMultipleSubscribers = 39 };
 
 constexpr uint32_t kOldestVersion = 18;  // CUDA 11.8 and 12.1
+constexpr uint32_t kFirstWithOverheadThreads =
+    22;                                        // 12.4; before, overhead records ignore the thread id type
+constexpr uint32_t kFirstToTakeNoBuffer = 27;  // 12.9; before, a refused buffer is a crash
+constexpr uint32_t kFragileVersion =
+    130000;  // 13.0 without updates; can crash in a flush and hang in a disable
 constexpr uint32_t kFirstUnknownVersion = 140000;
 
 enum Domain : uint32_t { kDriverApi = 1, kRuntimeApi = 2, kResource = 3, kState = 6 };

@@ -1,7 +1,10 @@
 #include "agent/cuda/activity.h"
 
-#include <bit>
+#include <pthread.h>
 
+#include <cstdlib>
+
+#include "agent/core/id_map.h"
 #include "agent/core/notices.h"
 #include "agent/core/settings.h"
 #include "agent/cuda/cupti.h"
@@ -18,30 +21,29 @@ using wire::Tallied;
 constexpr size_t kBufferBytes = 256 << 10;
 constexpr Kind kKinds[] = {kConcurrentKernel, kMemcpy, kMemset, kPeerMemcpy, kOverhead};
 
-uint8_t* buffers = nullptr;
-size_t buffer_count = 0;
-uint64_t lent[wire::kMostAgentBytes / kBufferBytes / 64];
+uint64_t lent_bytes = 0;
+IdMap<10> threads_by_handle;
 bool last_flush = false;
 bool any_dropped = false;
 bool counts_unified_memory = false;
 uint32_t newest_kernel = 0;
 
-// With none, CUPTI drops records and counts them.
+// With none, CUPTI drops records and counts them. They come from the heap, because a profiler that takes
+// CUPTI over unnoticed gets them back and may free them.
 void lend_buffer(uint8_t** buffer, size_t* bytes, size_t* most_records) {
-  *buffer = nullptr;
-  *bytes = 0;
+  const KeepErrno keep;
+  const bool refuse =
+      wire::load(lent_bytes) >= settings().memory_bytes && cupti.version >= kFirstToTakeNoBuffer;
+  *buffer = refuse ? nullptr : static_cast<uint8_t*>(malloc(kBufferBytes));
+  *bytes = *buffer != nullptr ? kBufferBytes : 0;
   *most_records = 0;
-  for (size_t first = 0; first < buffer_count; first += 64) {
-    uint64_t& word = lent[first / 64];
-    for (uint64_t taken = wire::load(word); taken != UINT64_MAX; taken = wire::load(word)) {
-      const int bit = std::countr_one(taken);
-      if (first + bit >= buffer_count) return;
-      if (!wire::replace(word, taken, taken | uint64_t{1} << bit)) continue;
-      *buffer = buffers + (first + bit) * kBufferBytes;
-      *bytes = kBufferBytes;
-      return;
-    }
-  }
+  wire::add(lent_bytes, *bytes);
+}
+
+uint32_t thread_of(const OverheadRecord& overhead) {
+  if (overhead.object_kind != kObjectThread) return 0;
+  return cupti.version >= kFirstWithOverheadThreads ? overhead.thread
+                                                    : threads_by_handle.find(overhead.thread + uint64_t{1});
 }
 
 template <class Record>
@@ -97,7 +99,7 @@ void record_overhead(Thread& thread, const OverheadRecord& overhead) {
   if (overhead.start == 0 || overhead.end < overhead.start) return;
   const auto record_as = [&](const char* name, wire::CallKind kind) {
     gpu::record_call(thread, {name, kind, 0}, 0, to_boot_time(overhead.start), to_boot_time(overhead.end),
-                     overhead.object_kind == kObjectThread ? overhead.thread : 0);
+                     thread_of(overhead));
   };
   switch (overhead.overhead_kind) {
     case kDriverCompiler:
@@ -168,8 +170,9 @@ void count_dropped(void* context, uint32_t stream) {
     tally(*thread, Tallied::vendor_dropped, static_cast<int64_t>(dropped));
 }
 
-void take_buffer_back(void* context, uint32_t stream, uint8_t* buffer, size_t /*bytes*/, size_t used) {
-  if (buffer < buffers || buffer >= buffers + buffer_count * kBufferBytes) return;
+void take_buffer_back(void* context, uint32_t stream, uint8_t* buffer, size_t bytes, size_t used) {
+  if (buffer == nullptr) return;
+  const KeepErrno keep;
   Thread* thread = thread_for(wire::kCuda);
   // Only CUPTI knows how long its records are.
   for (const void* record = nullptr;
@@ -177,15 +180,15 @@ void take_buffer_back(void* context, uint32_t stream, uint8_t* buffer, size_t /*
     thread != nullptr ? decode(*thread, record) : count_drop();
   }
   count_dropped(context, stream);
-  const size_t index = (buffer - buffers) / kBufferBytes;
-  wire::set_bits(lent[index / 64], uint64_t{1} << index % 64, false);
+  // One of another size was lent by someone who registered before us.
+  if (bytes != kBufferBytes) return;
+  free(buffer);
+  wire::add(lent_bytes, -kBufferBytes);
 }
 
 }  // namespace
 
 Result enable_activity() {
-  buffers = static_cast<uint8_t*>(map_private(settings().memory_bytes));
-  buffer_count = buffers != nullptr ? settings().memory_bytes / kBufferBytes : 0;
   cupti.SetThreadIdType(kSystemThreadIds);
   if (const Result result = cupti.ActivityRegisterCallbacks(lend_buffer, take_buffer_back);
       result != kSuccess)
@@ -212,14 +215,21 @@ void enable_unified_memory() {
 }
 
 void disable_activity() {
-  for (const Kind kind : kKinds) cupti.ActivityDisable(kind);
+  for (const Kind kind : kKinds) {
+    if (kind != kConcurrentKernel || cupti.version != kFragileVersion) cupti.ActivityDisable(kind);
+  }
   if (wire::load(counts_unified_memory)) cupti.ActivityDisable(kUnifiedMemoryCounter);
 }
 
 void flush_activity(bool last) {
   wire::store(last_flush, last);
-  cupti.ActivityFlushAll(last ? kFlushForced : 0);
+  if (last || cupti.version != kFragileVersion) cupti.ActivityFlushAll(last ? kFlushForced : 0);
   count_dropped(nullptr, 0);
+}
+
+void remember_thread(uint32_t id) {
+  const uint64_t key = static_cast<uint32_t>(pthread_self()) + uint64_t{1};
+  if (threads_by_handle.find(key) != id) threads_by_handle.set(key, id);
 }
 
 bool is_accounted_for(uint32_t correlation) {

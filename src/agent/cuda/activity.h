@@ -14,6 +14,9 @@ void disable_activity();
 // kernel's record comes without an end, and is never completed.
 void flush_activity(bool last);
 
+// For versions whose overhead records name the calling thread by its pthread_t.
+void remember_thread(uint32_t id);
+
 // Whether a kernel with this correlation or a later one has been delivered, or any record was dropped.
 bool is_accounted_for(uint32_t correlation);
 

@@ -2,6 +2,7 @@
 
 #include "agent/core/id_map.h"
 #include "agent/core/settings.h"
+#include "agent/cuda/activity.h"
 #include "agent/cuda/cupti.h"
 #include "agent/cuda/devices.h"
 #include "agent/gpu/runtime.h"
@@ -53,7 +54,8 @@ bool has(std::string_view name, std::initializer_list<std::string_view> parts) {
 std::string_view plain_name(std::string_view name) {
   constexpr size_t kShortestVersion = sizeof "_v3020" - 1;
   if (const size_t at = name.rfind("_v");
-      at != std::string_view::npos && name.size() - at >= kShortestVersion && name[at + 2] <= '9') {
+      at != std::string_view::npos && name.size() - at >= kShortestVersion &&
+      name.find_first_not_of("0123456789", at + 2) == std::string_view::npos) {
     name.remove_suffix(name.size() - at);
   }
   if (name.ends_with("_ptsz") || name.ends_with("_ptds")) name.remove_suffix(5);
@@ -135,6 +137,7 @@ wire::NameId name_of_launched(Thread& thread, const CallbackData& data) {
 }
 
 void enter(Thread& thread, const Function& function, const CallbackData& data, uint64_t correlation) {
+  if (cupti.version < kFirstWithOverheadThreads) remember_thread(thread.id);
   gpu::RuntimeCall call{function.name, function.kind, correlation};
   if (recording() &&
       (function.effect != Effect::none || function.parameters.name != nullptr || function.on_null_stream)) {

@@ -108,7 +108,7 @@ Text load_cupti() {
                       "CUDA_HOME, or name the file in "
                    << wire::kCuptiVariable;
   }
-  uint32_t version = 0;
+  uint32_t& version = cupti.version;
   if (!bind_all(library) || cupti.GetVersion(&version) != kSuccess || version < kOldestVersion) {
     return trouble << cupti.path.view() << " is no CUPTI of CUDA 11.8 or later";
   }

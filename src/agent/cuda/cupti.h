@@ -25,6 +25,7 @@ struct Cupti {
   Result (*ActivityGetNextRecord)(uint8_t*, size_t, const void**);
   Result (*ActivityGetNumDroppedRecords)(void*, uint32_t, size_t*);
 
+  uint32_t version;
   int64_t clock_offset_ns;
   Text path;
 };

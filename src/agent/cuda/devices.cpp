@@ -18,25 +18,33 @@ wire::Device bare_device(uint32_t ordinal) {
   return {.vendor = "nvidia", .ordinal = ordinal};
 }
 
-template <class... Arguments>
-bool ask_driver(const char* name, Arguments... arguments) {
-  auto* function = reinterpret_cast<int (*)(Arguments...)>(driver_function(name));
+struct Driver {
+  int (*cuDeviceGet)(int*, int);
+  int (*cuDeviceGetName)(char*, int, int);
+  int (*cuDeviceGetPCIBusId)(char*, int, int);
+  int (*cuDeviceGetUuid)(unsigned char*, int);
+  int (*cuDeviceGetUuid_v2)(unsigned char*, int);
+};
+Driver driver;
+
+template <class Function, class... Arguments>
+bool ask_driver(Function* function, Arguments... arguments) {
   return function != nullptr && function(arguments...) == 0;
 }
 
 bool describe_device(uint32_t ordinal, uint16_t index) {
   int handle = 0;
-  if (!ask_driver("cuDeviceGet", &handle, static_cast<int>(ordinal))) return false;
+  if (!ask_driver(driver.cuDeviceGet, &handle, static_cast<int>(ordinal))) return false;
   wire::Device device = bare_device(ordinal);
-  ask_driver("cuDeviceGetName", device.name, static_cast<int>(sizeof device.name - 1), handle);
-  ask_driver("cuDeviceGetPCIBusId", device.pci, static_cast<int>(sizeof device.pci - 1), handle);
+  ask_driver(driver.cuDeviceGetName, device.name, static_cast<int>(sizeof device.name - 1), handle);
+  ask_driver(driver.cuDeviceGetPCIBusId, device.pci, static_cast<int>(sizeof device.pci - 1), handle);
   for (char& c : device.pci) c = c >= 'A' && c <= 'F' ? static_cast<char>(c - 'A' + 'a') : c;
   // The first gives a MIG instance's own, and the second always the whole GPU's.
   unsigned char uuid[16] = {};
   unsigned char whole[16] = {};
-  if (ask_driver("cuDeviceGetUuid_v2", uuid, handle)) {
+  if (ask_driver(driver.cuDeviceGetUuid_v2, uuid, handle)) {
     const bool is_instance =
-        ask_driver("cuDeviceGetUuid", whole, handle) && !std::equal(uuid, uuid + 16, whole);
+        ask_driver(driver.cuDeviceGetUuid, whole, handle) && !std::equal(uuid, uuid + 16, whole);
     spell_uuid(is_instance ? "MIG-" : "GPU-", uuid, device);
   }
   redescribe_device(index, device);
@@ -44,6 +52,16 @@ bool describe_device(uint32_t ordinal, uint16_t index) {
 }
 
 }  // namespace
+
+void find_device_queries() {
+#define GPUWHY_FIND(name) driver.name = reinterpret_cast<decltype(driver.name)>(driver_function(#name))
+  GPUWHY_FIND(cuDeviceGet);
+  GPUWHY_FIND(cuDeviceGetName);
+  GPUWHY_FIND(cuDeviceGetPCIBusId);
+  GPUWHY_FIND(cuDeviceGetUuid);
+  GPUWHY_FIND(cuDeviceGetUuid_v2);
+#undef GPUWHY_FIND
+}
 
 uint16_t device_by_ordinal(uint32_t ordinal) {
   if (ordinal >= wire::kMostDevices) return kNoDevice;

@@ -138,6 +138,7 @@ Text start() {
   if (trouble.view().empty()) trouble = subscribe();
   if (!trouble.view().empty() || thread_for(wire::kCuda) == nullptr) return trouble;
   align_clocks();
+  find_device_queries();
   enable_calls(subscriber);
   cupti.EnableCallback(1, subscriber, kResource, kContextCreated);
   cupti.EnableCallback(1, subscriber, kState, kFatalError);
@@ -177,6 +178,18 @@ GPUWHY_EXPORT Result cuptiSubscribe(void** handle, Callback callback, void* data
 GPUWHY_EXPORT Result cuptiSubscribe_v2(void** handle, Callback callback, void* data,
                                        SubscriberParameters* parameters) {
   return pass_on(__func__, __builtin_return_address(0), handle, callback, data, parameters);
+}
+
+GPUWHY_EXPORT Result cuptiActivityRegisterTimestampCallback(uint64_t (*clock)()) {
+  return pass_on(__func__, __builtin_return_address(0), clock);
+}
+
+GPUWHY_EXPORT Result cuptiActivitySetAttribute(uint32_t attribute, size_t* bytes, void* value) {
+  return pass_on(__func__, __builtin_return_address(0), attribute, bytes, value);
+}
+
+GPUWHY_EXPORT Result cuptiActivityEnable(Kind kind) {
+  return pass_on(__func__, __builtin_return_address(0), kind);
 }
 
 GPUWHY_EXPORT Result cuptiActivityRegisterCallbacks(BufferRequested requested, BufferCompleted completed) {

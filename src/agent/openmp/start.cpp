@@ -12,6 +12,7 @@
 #include "agent/core/notices.h"
 #include "agent/core/ranges.h"
 #include "agent/core/settings.h"
+#include "agent/hip/loading.h"
 #include "agent/openmp/callbacks.h"
 
 namespace gpuwhy::agent::openmp {
@@ -100,7 +101,10 @@ Tool* start_linked_tool(unsigned version, const char* runtime, const void* runti
   const bool late = library_of(reinterpret_cast<const void*>(runtime_at_start)) != library;
   // libomptarget makes a late libomp global, and then its own weak definition hides its loader's.
   if (late && (next == nullptr || library_of(next) == library)) next = next_in_local_scope(runtime_code);
-  Tool* tool = next != nullptr ? reinterpret_cast<StartTool*>(next)(version, runtime) : nullptr;
+  Tool* tool = nullptr;
+  // It may be rocprofiler-sdk's, which starts when it is asked.
+  if (next != nullptr)
+    hip::with_tool_on_offer([&] { tool = reinterpret_cast<StartTool*>(next)(version, runtime); });
   // The loader would have done this, had it bound the runtime to the tool itself.
   if (tool != nullptr) keep_loaded(reinterpret_cast<const void*>(tool->finalize));
   return tool;

@@ -126,6 +126,7 @@ void Record::submit(bool incomplete) const {
     size_t most_records = 0;
     state.requested(&buffer.data, &buffer.size, &most_records);
     if (buffer.data == nullptr) {
+      if (state.version < 27) std::abort();
       buffer = {};
       ++state.dropped;
       return;
@@ -209,7 +210,7 @@ void on_record(const replay::Event& event, int64_t origin) {
   } else if (event.kind == "copy" || event.kind == "fill") {
     copy_record(event).put(16, start).put(24, end).submit(incomplete);
   } else if (event.kind == "overhead") {
-    const uint32_t thread = state.system_thread_ids ? gettid() : pthread_self();
+    const uint32_t thread = state.system_thread_ids && state.version >= 22 ? gettid() : pthread_self();
     Record(17)
         .put(4, event.registers)
         .put<uint32_t>(8, 2)
@@ -354,6 +355,12 @@ int cuptiActivityRegisterCallbacks(Requested requested, Completed completed) {
   return 0;
 }
 
+// Records that are still held would be read by the new clock.
+int cuptiActivityRegisterTimestampCallback(uint64_t (* /*clock*/)()) {
+  if (state.kinds[1]) std::abort();
+  return 0;
+}
+
 int cuptiActivityEnable(uint32_t kind) {
   // Kind 3 serialises kernels.
   if (kind == 3) std::abort();
@@ -373,6 +380,7 @@ int cuptiActivityConfigureUnifiedMemoryCounter(void* /*counters*/, uint32_t /*co
 
 int cuptiActivityFlushAll(uint32_t forced) {
   refuse_forked_child();
+  if (state.version == 130000 && forced == 0) std::abort();
   static std::mutex& one_at_a_time = *new std::mutex;
   const std::lock_guard flushing(one_at_a_time);
   std::unique_lock lock(state.mutex);

@@ -28,6 +28,7 @@ const std::map<std::string, Beneath> kBeneath = {
     {"cudaGraphLaunch", {"cuGraphLaunch", 1}},
     {"cudaMemcpy", {"cuMemcpy"}},
     {"cudaMemcpyAsync", {"cuMemcpyAsync", 3}},
+    {"cudaMemcpy2DAsync", {"cuMemcpy2DAsync_v2_ptsz", 1}},
     {"cudaMemsetAsync", {"cuMemsetD8Async", 3}},
     {"cudaMalloc", {"cuMemAlloc_v2", -1, 1}},
     {"cudaFree", {"cuMemFree_v2"}},

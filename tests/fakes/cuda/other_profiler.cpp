@@ -12,6 +12,7 @@ int cuptiEnableCallback(uint32_t, void*, uint32_t, uint32_t);
 int cuptiGetTimestamp(uint64_t*);
 int cuptiActivityRegisterCallbacks(void (*)(uint8_t**, size_t*, size_t*),
                                    void (*)(void*, uint32_t, uint8_t*, size_t, size_t));
+int cuptiActivityRegisterTimestampCallback(uint64_t (*)());
 int cuptiActivityEnable(uint32_t);
 int cuptiActivityFlushAll(uint32_t);
 int cuptiActivityGetNextRecord(uint8_t*, size_t, uint8_t**);
@@ -47,6 +48,7 @@ void take(void* /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t /*byte
 }  // namespace
 
 extern "C" int InitializeInjection() {
+  cuptiActivityRegisterTimestampCallback([] { return uint64_t{1}; });
   void* subscriber = nullptr;
   const int result = cuptiSubscribe(&subscriber, on_call, nullptr);
   std::printf("profiler subscribed: %d\n", result);
