@@ -14,6 +14,6 @@ target_compile_definitions(fake_opencl_vendor PRIVATE CL_TARGET_OPENCL_VERSION=3
 target_include_directories(fake_opencl_vendor SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-foreach(stand_in cuda directives nccl rocm rocprof)
+foreach(stand_in cuda directives nccl nvml rocm rocprof)
   add_subdirectory(${stand_in})
 endforeach()
