@@ -11,6 +11,9 @@ constexpr double kBurstOverCap = 2;
 // Windows may reach past the readings by the sensor's lag, this time, and this share of their length.
 constexpr int64_t kOverhangNs = 500'000'000;
 constexpr int64_t kOverhangOneIn = 20;
+// A sensor that gives fractions of a watt shows noise even when idle. Whole watts can truly stay the same.
+constexpr int64_t kFrozenNs = 30'000'000'000;
+constexpr size_t kFrozenReadings = 30;
 
 double seconds(int64_t ns) {
   return static_cast<double>(ns) * 1e-9;
@@ -227,10 +230,22 @@ void EnergySeries::add_power(const Reading& reading, double watts) {
     knot.high_j = last.high_j + seconds(step_ns) * seen * std::max(watts, watts_);
     knot.unseen_s = last.unseen_s + seconds(step_ns) * (1 - seen);
   }
+  watch_for_freezing(now, watts);
   lowest_w_ = power_.empty() ? watts : std::min(lowest_w_, watts);
   highest_w_ = std::max(highest_w_, watts);
   watts_ = watts;
   power_.push_back(knot);
+}
+
+void EnergySeries::watch_for_freezing(int64_t now_ns, double watts) {
+  if (watts != watts_ || watts == std::floor(watts)) {
+    unchanged_since_ns_ = now_ns;
+    unchanged_readings_ = 0;
+  } else if (++unchanged_readings_ >= kFrozenReadings && now_ns - unchanged_since_ns_ >= kFrozenNs) {
+    if (frozen_.empty() || frozen_.back().begin_ns != unchanged_since_ns_)
+      frozen_.push_back({unchanged_since_ns_});
+    frozen_.back().end_ns = now_ns;
+  }
 }
 
 Energy EnergySeries::during(std::vector<TimeWindow> windows) const {
@@ -243,6 +258,14 @@ Energy EnergySeries::during(std::vector<TimeWindow> windows) const {
     const Track track(*this, counter);
     if (windows.empty() || !track.covers({windows.front().begin_ns, windows.back().end_ns}, duration_ns))
       continue;
+    const auto is_touched = [&](TimeWindow frozen) {
+      const auto next = std::ranges::upper_bound(windows, frozen.begin_ns, {}, &TimeWindow::end_ns);
+      return next != windows.end() && next->begin_ns < frozen.end_ns;
+    };
+    if (!counter && std::ranges::any_of(frozen_, is_touched)) {
+      return absent("stuck_sensor", "the power reading stopped changing, down to its last digit",
+                    duration_ns);
+    }
     Energy energy = track.measure(windows);
     energy.from_counter = counter;
     energy.sampling_uncertainty_j = energy.uncertainty_j();

@@ -88,6 +88,7 @@ class EnergySeries {
 
   void add_counter(const Reading& reading, double joules);
   void add_power(const Reading& reading, double watts);
+  void watch_for_freezing(int64_t now_ns, double watts);
   bool has_counter() const { return !counter_.empty(); }
 
   SensorTraits sensor_;
@@ -102,6 +103,10 @@ class EnergySeries {
   double counter_j_ = 0;
   uint32_t breaks_ = 0;
   double watts_ = 0;
+
+  int64_t unchanged_since_ns_ = 0;  // of the power
+  size_t unchanged_readings_ = 0;
+  std::vector<TimeWindow> frozen_;
 
   double cap_w_ = 0;
   double lowest_w_ = 0;
