@@ -20,6 +20,10 @@ void gpuwhy_region_pop(void);
 uint64_t gpuwhy_region_begin(const char* name);
 void gpuwhy_region_end(uint64_t region);
 
+/* Adds to the work done by the regions of this name, such as 128 "tokens" by "decode". The report then gives
+ * time and energy per unit. */
+void gpuwhy_count(const char* region, const char* unit, double amount);
+
 /* A named moment. */
 void gpuwhy_mark(const char* name);
 

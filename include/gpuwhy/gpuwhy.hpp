@@ -17,6 +17,10 @@ class Region {
   ~Region() { gpuwhy_region_pop(); }
 };
 
+inline void count(const char* region, const char* unit, double amount) {
+  gpuwhy_count(region, unit, amount);
+}
+
 inline void mark(const char* name) {
   gpuwhy_mark(name);
 }

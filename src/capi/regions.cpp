@@ -56,6 +56,12 @@ void gpuwhy_region_end(uint64_t region) {
   agent().end(region);
 }
 
+// An older gpuwhy may be running the program.
+void gpuwhy_count(const char* region, const char* unit, double amount) {
+  const AgentApi& api = agent();
+  if (api.size > offsetof(AgentApi, count) && api.count != nullptr) api.count(region, unit, amount);
+}
+
 void gpuwhy_mark(const char* name) {
   agent().mark(name);
 }

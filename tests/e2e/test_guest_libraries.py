@@ -45,9 +45,8 @@ def test_the_agent_exports_only_its_hooks():
 
 
 def test_the_library_exports_only_its_header():
-    declared = re.findall(
-        r"^\w+ (gpuwhy_\w+)\(", (ROOT / "include/gpuwhy/gpuwhy.h").read_text(), re.MULTILINE
-    )
+    headers = "".join(path.read_text() for path in (ROOT / "include/gpuwhy").glob("*.h"))
+    declared = re.findall(r"^\w[\w *]* (gpuwhy_\w+)\(", headers, re.MULTILINE)
     assert set(symbols(GUESTS[1], "--defined-only")) == set(declared)
 
 

@@ -9,4 +9,5 @@ target_compile_definitions(opencl_edges PRIVATE CL_TARGET_OPENCL_VERSION=120)
 target_include_directories(opencl_edges SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
 target_link_libraries(opencl_edges PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 
+add_subdirectory(embedded)
 add_subdirectory(sampling)
