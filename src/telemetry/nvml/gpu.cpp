@@ -1,6 +1,7 @@
 #include "telemetry/nvml/gpu.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -21,6 +22,8 @@ struct Answer {
     if (status == kSuccess && number == static_cast<Number>(-1)) return {};
     return {status, static_cast<double>(number) * scale};
   }
+
+  Answer from_milli() const { return {status, value / 1000}; }
 };
 
 template <class Number, class Call, class... Arguments>
@@ -96,7 +99,7 @@ class Gpm {
   };
 
   explicit Gpm(const Target& target) : target_(target) {
-    // Its own counters of PCIe bytes have 32 bits and wrap many times a second, so the means are summed.
+    // NVML's own counters of PCIe bytes have 32 bits and wrap many times a second, so the means are summed.
     metrics_ = {pcie_tx_bytes, pcie_rx_bytes};
     for (const Source& source : kSources) metrics_.add(source.metric);
     if (!target.split) metrics_.remove(utilization_percent);
@@ -160,8 +163,9 @@ class Gpm {
       if (metric != pcie_tx_bytes_per_s && metric != pcie_rx_bytes_per_s) continue;
       const bool sent = metric == pcie_tx_bytes_per_s;
       double& total = sent ? sent_ : received_;
-      if (answer.status == kSuccess && answer.value > 0 && answer.value < 1e13)
-        total += answer.value * seconds;
+      if (answer.status == kSuccess && answer.value > 0 && answer.value < 1e13) {
+        total += std::round(answer.value * seconds);
+      }
       put(last_, sent ? pcie_tx_bytes : pcie_rx_bytes, {answer.status, total});
     }
   }
@@ -276,12 +280,12 @@ class Gpu : public Device {
     Handle gpu = target_.gpu;
     switch (metric) {
       case power_w:
-        return gives(target_.instant_power ? ask_field(nvml_, gpu, kFieldPowerInstant, 0, 1e-3)
-                                           : ask<unsigned>(1e-3, nvml_.power, gpu));
+        if (!target_.instant_power) return gives(ask<unsigned>(1, nvml_.power, gpu).from_milli());
+        return gives(ask_field(nvml_, gpu, kFieldPowerInstant, 0, 1).from_milli());
       case energy_j:
-        return gives(ask<Count>(1e-3, nvml_.energy, gpu));
+        return gives(ask<Count>(1, nvml_.energy, gpu).from_milli());
       case power_cap_w:
-        return gives(ask<unsigned>(1e-3, nvml_.power_cap, gpu));
+        return gives(ask<unsigned>(1, nvml_.power_cap, gpu).from_milli());
       case utilization_percent:
       case memory_activity_percent:
         return read_utilization(reading);
