@@ -13,7 +13,7 @@ ROUNDS = 3
 SECONDS = 8
 
 # The time for fixed work varies by more than 1% between runs. So this watches the clock, as deep in its stack
-# as a training step is, and adds up the gaps in which it did not run.
+# as a training step is, and adds up the gaps in which it did not run. Long ones are other processes' turns.
 WATCHER = """
 import ctypes, sys, time
 ctypes.CDLL(sys.argv[1]).gpuwhy_mark(b"start")
@@ -23,7 +23,7 @@ def layer_0():
     end = last + int(sys.argv[2]) * 10**9
     while last < end:
         now = time.monotonic_ns()
-        if now - last > 1000:
+        if 1000 < now - last < 500_000:
             lost += now - last
         last = now
     print("result", lost)
