@@ -82,7 +82,7 @@ std::vector<Frame> Binary::look_up(uint64_t address) {
        own ? module_.locate_all(address) : std::vector{symbols::Location{module_.function_at(address)}}) {
     if (place.function.empty()) continue;
     frames.push_back({place.function, place.file.empty() ? name_ : std::string(file_name(place.file)),
-                      place.line, place.function_line,
+                      place.line, place.is_main_program ? 0 : place.function_line,
                       own ? origin_of_function(place.function, place.file) : origin_});
   }
   if (!frames.empty()) return frames;

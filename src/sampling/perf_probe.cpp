@@ -160,12 +160,14 @@ std::optional<PerfProbe::Result> PerfProbe::request() {
   return std::nullopt;
 }
 
-PerfProbe::Result PerfProbe::settle() {
+std::optional<PerfProbe::Result> PerfProbe::settle(bool finally) {
+  if (!finally && __atomic_load_n(&page_->data_head, __ATOMIC_ACQUIRE) == page_->data_tail)
+    return std::nullopt;
   ioctl(descriptor_, PERF_EVENT_IOC_DISABLE, 0);
   set_period(kPeriodNs);
-  if (auto result = take()) return *result;
+  if (auto result = take()) return result;
   const uint64_t before = std::exchange(clock_ns_, read_clock());
-  return {.was_in_kernel = clock_ns_ - before > kLongestPromptNs};
+  return Result{.was_in_kernel = clock_ns_ - before > kLongestPromptNs};
 }
 
 std::string perf_refusal(int error_number) {

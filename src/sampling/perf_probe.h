@@ -23,9 +23,11 @@ class PerfProbe {
     bool was_in_kernel = false;
   };
 
-  // Nothing if the thread does not run its own code within a moment. The request then stands until settle().
+  // Nothing if the thread does not run its own code within a moment. The request then stands until it is
+  // settled.
   std::optional<Result> request();
-  Result settle();
+  // Unless `finally`, nothing if the snapshot has still not come.
+  std::optional<Result> settle(bool finally);
 
  private:
   PerfProbe(int descriptor, perf_event_mmap_page* page, bool sees_kernel)

@@ -79,8 +79,8 @@ const Python::Code* Python::code_at(uint64_t address) {
   if (type == 0) return nullptr;
   if (type != code_type_) {
     // A type's name follows its size.
-    if (memory_.copy(memory_.get(type + layout_.object_size + 8), 5) != std::string_view("code", 5))
-      return nullptr;
+    const std::string type_name = memory_.copy(memory_.get(type + layout_.object_size + 8), sizeof "code");
+    if (std::strcmp(type_name.c_str(), "code") != 0) return nullptr;
     code_type_ = type;
   }
   const uint64_t name = memory_.get(address + layout_.code_name);

@@ -61,7 +61,7 @@ void SampledProcess::sample_others(const Glimpse& glimpse, int64_t period_ns) {
   for (const auto& [id, thread] : others_) {
     if (!thread.ended && (thread.matters || now_ns - thread.first_seen_ns < kTrialNs)) due.push_back(id);
   }
-  std::ranges::rotate(due, std::ranges::upper_bound(due, last_sampled_));
+  std::rotate(due.begin(), std::ranges::upper_bound(due, last_sampled_), due.end());
   const size_t count = std::min(due.size(), kOthersAtOnce);
   for (size_t index = 0; index < count; ++index) {
     const uint32_t id = last_sampled_ = due[index];

@@ -12,6 +12,7 @@ namespace gpuwhy::sampling {
 namespace {
 
 constexpr size_t kBlockedStackBytes = 8 * kKiB;
+constexpr int64_t kLongestOwedNs = 200 * kMillisecond;
 
 std::string memory_refusal() {
   const std::string scope = read_system_file("/proc/sys/kernel/yama/ptrace_scope").substr(0, 1);
@@ -104,6 +105,7 @@ std::string StackReader::running_text(const PerfProbe::Result& result, const std
 
 void StackReader::read_running(ThreadState& thread, Sample sample, std::vector<Sample>& into) {
   sample.kind = model::RangeKind::running;
+  if (!thread.owed.empty()) return thread.owed.push_back(sample);
   if (!thread.probe && thread.no_probe.empty()) {
     thread.probe = PerfProbe::open(thread.tid);
     if (!thread.probe) thread.no_probe = perf_refusal(errno);
@@ -118,7 +120,7 @@ void StackReader::read_running(ThreadState& thread, Sample sample, std::vector<S
   if (thread.probe) {
     if (const auto result = thread.probe->request())
       return finish(sample, running_text(*result, python), into);
-    thread.owed = sample;
+    thread.owed = {sample};
     thread.owed_python = std::move(python);
     return;
   }
@@ -135,11 +137,17 @@ void StackReader::read_running(ThreadState& thread, Sample sample, std::vector<S
   finish(sample, without_stack("running", thread.no_probe + advice), into);
 }
 
-void StackReader::settle(ThreadState& thread, std::vector<Sample>& into) {
-  if (!thread.owed) return;
+void StackReader::settle(ThreadState& thread, std::vector<Sample>& into, bool finally) {
+  if (thread.owed.empty()) return;
+  const bool overdue = boot_time_ns() - thread.owed.front().when.start > kLongestOwedNs;
+  const auto result = thread.probe->settle(finally || overdue || !thread.owed_python.empty());
+  if (!result) return;
   memory_.forget();
-  finish(*thread.owed, running_text(thread.probe->settle(), thread.owed_python), into);
-  thread.owed.reset();
+  const auto text = std::make_shared<const std::string>(running_text(*result, thread.owed_python));
+  for (Sample& sample : std::exchange(thread.owed, {})) {
+    sample.text = text;
+    into.push_back(std::move(sample));
+  }
 }
 
 bool StackReader::read(ThreadState& thread, Sample sample, std::vector<Sample>& into) {
@@ -166,6 +174,7 @@ bool StackReader::read(ThreadState& thread, Sample sample, std::vector<Sample>& 
     return true;
   }
 
+  settle(thread, into, true);
   sample.kind = model::RangeKind::blocked;
   if (!call) {
     const std::vector<Frame> python = python_frames(sample);

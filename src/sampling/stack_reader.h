@@ -21,8 +21,9 @@ struct ThreadState {
   std::string last_state;
   std::shared_ptr<const std::string> last_text;
 
-  // A sample whose snapshot perf still owes.
-  std::optional<Sample> owed;
+  // Samples whose snapshot perf still owes. A thread that waits for a core stays where it is, so one serves
+  // all.
+  std::vector<Sample> owed;
   std::vector<Frame> owed_python;
 };
 
@@ -37,7 +38,7 @@ class StackReader {
   // `sample` comes with its time and thread, and goes to `into` now or in settle(). False if the thread has
   // ended.
   bool read(ThreadState& thread, Sample sample, std::vector<Sample>& into);
-  void settle(ThreadState& thread, std::vector<Sample>& into);
+  void settle(ThreadState& thread, std::vector<Sample>& into, bool finally = false);
 
  private:
   void refresh();

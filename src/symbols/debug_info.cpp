@@ -127,9 +127,11 @@ std::vector<Location> DebugInfo::locate_all(uint64_t address, std::string_view s
 
   std::vector<Location> places;
   for (std::vector<Dwarf_Die> calls = inlined_calls(*function, address); !calls.empty(); calls.pop_back()) {
-    const Dwarf_Die call = calls.back();
+    Dwarf_Die call = calls.back();
     place.function = name_of(call, calls.size() == 1 ? symbol : "");
     place.function_line = number_of(call, DW_AT_decl_line);
+
+    place.is_main_program = ELFUTILS(dwarf_hasattr_integrate)(&call, DW_AT_main_subprogram) != 0;
     places.push_back(place);
     place = {.file = calling_file(unit.root, call), .line = number_of(call, DW_AT_call_line)};
   }

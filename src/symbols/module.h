@@ -13,7 +13,8 @@ struct Location {
   std::string function;  // see function_name.h
   std::string file;
   int line = 0;
-  int function_line = 0;  // where the function begins
+  int function_line = 0;         // where the function begins
+  bool is_main_program = false;  // Fortran's, which may have any name
 };
 
 struct Symbol {
