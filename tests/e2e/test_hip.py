@@ -29,7 +29,7 @@ from support import (
 
 STAND_INS = BUILD / "tests/lib/rocm"
 SDK = "librocprofiler-sdk.so"
-ROCM_6_2, ROCM_6_4, ROCM_7 = "400", "600", "10000"
+ROCM_6_2, ROCM_6_4, ROCM_7, ROCM_7_13 = "400", "600", "10000", "10300"
 US = 1000
 PRELUDE = """
 import ctypes, os, sys
@@ -193,6 +193,44 @@ def test_kernels_copies_fills_and_calls(version):
     assert open_work(data) == []
     everything = run(version=version, trace="hip,all-calls")
     assert calls(everything["api"]) == {**listed, "hipGetDevicePropertiesR0600": 1, "hipSetDevice": 1}
+
+
+def test_a_rectangular_copy_has_no_direction_unless_its_call_tells_it():
+    script(call(1, "hipMemcpyAsync"), work(1, "default", "dma", size=5000))
+    assert copies(run()) == {"unknown": (1, 5000)}
+    script(call(1, "", "hsa"), work(1, "DtoD", "dma", size=5000))
+    assert copies(run()) == {"d2d": (1, 5000)}
+
+
+def test_a_grid_is_counted_in_blocks_of_any_size():
+    script(*launch(1, "odd", grid=(7, 5, 3), block=(96, 3, 2)))
+    assert run()["kernels"][0]["grid"] == [7, 5, 3]
+
+
+def test_a_global_destructor_can_copy_after_the_sdk_has_finished():
+    script(call(1, "hipMemcpy"), work(1, "DtoH", "copy", size=4096), name="late")
+    data = run(
+        """
+        libc = ctypes.CDLL(None)
+        libc.strdup.restype = ctypes.c_void_p
+        libc["__cxa_atexit"](load("amdhip64").fake_hip_play, ctypes.c_void_p(libc.strdup(b"late")), None)
+        play()
+        """
+    )
+    assert calls(data["kernels"]) == {"saxpy": 1} and data["warnings"] == []
+
+
+def test_a_record_in_the_sdks_other_buffer_is_fetched_at_exit():
+    assert calls(run(env={"FAKE_ROCM_RACE": "1"})["kernels"]) == {"saxpy": 1}
+
+
+@pytest.mark.parametrize("version", [ROCM_6_2, ROCM_7_13])
+def test_an_sdk_that_runs_only_for_us_leaves_no_variables(version):
+    body = "play(); os.system('env | grep -e ^ROCP -e ^HSA_ -e ^GLOG_ | sort')"
+    env = {"FAKE_ROCM_SDK": version, "GLOG_minloglevel": "3"}
+    data = run(body, env=env)
+    assert data["stdout"] == succeeded(shell(*program(body), env=env)).stdout
+    assert calls(data["kernels"]) == {"saxpy": 1}
 
 
 def test_a_captured_launch_runs_only_with_its_graph():

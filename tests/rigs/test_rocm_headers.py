@@ -201,6 +201,24 @@ def test_records_and_functions(include):
     check(include, lines + result_checks("marker", "kMarkerResultBytes"))
 
 
+def test_hsa_table(include):
+    copy = "hsa_amd_memory_async_copy"
+    entries = [("core_", "CoreApiTable", "hsa_queue_create")]
+    entries += [("amd_ext_", "AmdExtTable", copy + form) for form in ("", "_on_engine", "_rect")]
+    lines = [
+        "#include <rocprofiler-sdk/hsa.h>",
+        "SAME(a::kHsaTableMajor, HSA_API_TABLE_MAJOR_VERSION)",
+        "SAME(a::kHsaPartMajor, HSA_CORE_API_TABLE_MAJOR_VERSION)",
+        "SAME(a::kHsaPartMajor, HSA_AMD_EXT_API_TABLE_MAJOR_VERSION)",
+        "FIELD(a::HsaTableVersion, major, ApiTableVersion, major_id)",
+        "FIELD(a::HsaTableVersion, bytes, ApiTableVersion, minor_id)",
+    ]
+    for index, (member, part, function) in enumerate(entries):
+        lines.append(f"SAME(a::kFatalAfterExit[{index}].part, offsetof(HsaApiTable, {member}))")
+        lines.append(f"SAME(a::kFatalAfterExit[{index}].offset, offsetof({part}, {function}_fn))")
+    check(include, lines)
+
+
 def test_hip_arguments(include):
     lines = result_checks("hip", "kHipResultBytes")
     for name, (arguments, members) in listed_calls(include, "hip", "call_table.h").items():

@@ -237,6 +237,22 @@ struct Agent {
   uint64_t uuid;  // only if `size` reaches this far
 };
 
+// HSA's table points to parts that hold its functions. It and each part begin with this.
+struct HsaTableVersion {
+  uint32_t major;
+  uint32_t bytes;
+};
+constexpr uint32_t kHsaTableMajor = 3;
+constexpr uint32_t kHsaPartMajor = 2;
+
+// Offsets of the part in the table, and of the function in the part.
+struct HsaEntry {
+  size_t part;
+  size_t offset;
+};
+// hsa_queue_create, and hsa_amd_memory_async_copy with its forms _on_engine and _rect.
+constexpr HsaEntry kFatalAfterExit[] = {{16, 72}, {24, 136}, {24, 144}, {24, 336}};
+
 using OnBuffer = void(Id context, Id buffer, RecordHeader** headers, size_t count, void* data,
                       uint64_t dropped);
 using OnRequest = int(uint64_t thread, Id context, int32_t kind, int32_t operation, uint64_t correlation,

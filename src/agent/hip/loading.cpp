@@ -15,6 +15,7 @@
 #include "agent/core/notices.h"
 #include "agent/core/settings.h"
 #include "agent/gpu/runtime.h"
+#include "agent/hip/hsa_table.h"
 #include "agent/hip/rccl.h"
 #include "agent/hip/sdk.h"
 #include "agent/interpose/hook.h"
@@ -71,6 +72,32 @@ class TemporaryVariable {
   char* entry_before_ = nullptr;
 };
 
+// An SDK sets these as it loads and starts. If it runs only for our sake, they would change how the program's
+// own glog logs, and have every child start that SDK early and lock out its own profiler.
+class SdkVariables {
+ public:
+  SdkVariables() {
+    for (size_t index = 0; index < std::size(kNames); ++index)
+      was_set_[index] = getenv(kNames[index]) != nullptr;
+  }
+
+  void remove_new() const {
+    for (size_t index = 0; index < std::size(kNames); ++index) {
+      if (!was_set_[index]) unsetenv(kNames[index]);
+    }
+  }
+
+ private:
+  static constexpr const char* kNames[] = {kSdkVariable,
+                                           "HSA_TOOLS_ROCPROFILER_V1_TOOLS",
+                                           "GLOG_minloglevel",
+                                           "GLOG_logtostderr",
+                                           "GLOG_alsologtostderr",
+                                           "GLOG_stderrthreshold",
+                                           "GLOG_v"};
+  bool was_set_[std::size(kNames)];
+};
+
 std::string_view variable(const char* name) {
   const char* value = getenv(name);
   return value != nullptr ? value : "";
@@ -121,11 +148,13 @@ const char* or_null(const Text& text) {
   return text.view().empty() ? nullptr : text.c_str();
 }
 
-// Without the driver there is nothing to trace, and the SDK has been seen to hang as it starts. The variables
-// are the SDK's own, for a topology that is elsewhere.
+// Without the driver there is nothing to trace, and the SDK has been seen to hang as it starts. Without
+// the topology, which a sandbox may hide, that of ROCm 6.2 throws. The variables are the SDK's own, for a
+// topology that is elsewhere.
 bool has_driver() {
-  return access("/dev/kfd", F_OK) == 0 || !variable("ROCPROFILER_KFD_TOPOLOGY").empty() ||
-         !variable("AMD_KFD_TOPOLOGY").empty() || !variable("HSA_MODEL_TOPOLOGY").empty();
+  return (access("/dev/kfd", F_OK) == 0 && access("/sys/class/kfd/kfd/topology/nodes", F_OK) == 0) ||
+         !variable("ROCPROFILER_KFD_TOPOLOGY").empty() || !variable("AMD_KFD_TOPOLOGY").empty() ||
+         !variable("HSA_MODEL_TOPOLOGY").empty();
 }
 
 bool is_loaded(std::string_view name) {
@@ -247,17 +276,24 @@ GPUWHY_EXPORT int rocprofiler_register_library_api_table(const char* name, void*
   if (!turn.taken() || name == nullptr || !is_wanted() || !load_tool()) return pass_on();
 
   const bool forced_by_program = program_has_tools();
+  const bool is_hsa = strcmp(name, "hsa") == 0 && tables != nullptr && count > 0;
+  const HsaFunctions hsa = read_hsa_table(is_hsa ? *tables : nullptr);
+  const SdkVariables sdk_variables;
   const Text sdk = forced_by_program ? Text() : sdk_to_force(name);
   int status = 0;
   {
     // Without an SDK to force, our tool is on offer in case the program's own tools start one.
     const char* force = or_null(sdk) != nullptr ? "1" : "0";
     const TemporaryVariable forcing(kForceVariable, forced_by_program ? nullptr : force);
-    const TemporaryVariable library(kSdkVariable, or_null(sdk));
+    // A newer SDK has named itself by now, and warns if that changes.
+    const TemporaryVariable library(kSdkVariable, variable(kSdkVariable).empty() ? or_null(sdk) : nullptr);
     const TemporaryVariable tools(kToolsVariable, or_null(tools_with_ours()));
     status = pass_on();
   }
-  return after_registration(name, status, caller);
+  if (is_hsa && status == abi::kRegistered) restore_at_exit(hsa);
+  status = after_registration(name, status, caller);
+  if (ours_alone && !forced_by_program) sdk_variables.remove_new();
+  return status;
 }
 
 // PyTorch's profiler, among others, starts the SDK this way.

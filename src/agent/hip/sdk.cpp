@@ -9,6 +9,7 @@
 #include "agent/core/timer.h"
 #include "agent/hip/calls.h"
 #include "agent/hip/devices.h"
+#include "agent/hip/hsa_table.h"
 #include "agent/hip/paging.h"
 #include "agent/hip/rccl.h"
 #include "agent/hip/work.h"
@@ -104,9 +105,12 @@ void flush() {
 
 // The SDK calls this at exit, once all work has finished.
 void finalize(void* /*data*/) {
+  restore_hsa_table();
   if (session.inherited || wire::load(session.stage) != kTracing) return;
   const Locked locked(session.flush_lock);
   wire::store(session.stage, kFinished);
+  // A flush empties one of the SDK's two buffers. A record that raced with the last flush is in the other.
+  session.sdk.flush_buffer(session.buffer);
   if (session.sdk.flush_buffer(session.buffer) != 0 || !wire::load(session.gpu_used)) return;
   if (Thread* thread = thread_for(wire::kHip)) tally(*thread, wire::Tallied::all_delivered, 0);
 }

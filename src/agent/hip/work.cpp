@@ -1,5 +1,7 @@
 #include "agent/hip/work.h"
 
+#include <bit>
+
 #include "agent/core/notices.h"
 #include "agent/gpu/runtime.h"
 #include "agent/hip/calls.h"
@@ -80,11 +82,21 @@ WorkKind kind_of_kernel(std::string_view name) {
   return name.starts_with("__amd_rocclr_fill") ? WorkKind::fill : WorkKind::kernel;
 }
 
+// On MI200 and MI300, SDKs from before February 2025 misplace a bracket: for `granules * 8 - vector`, they
+// give `granules * (8 - vector)` accumulation registers.
+uint32_t registers_of(const abi::KernelSymbol& symbol) {
+  constexpr uint32_t kGranule = 8;
+  const uint32_t vector = symbol.vector_registers;
+  const uint32_t accumulation = symbol.accumulation_registers;
+  const bool misplaced = static_cast<int32_t>(accumulation) < 0 && vector > kGranule;
+  return misplaced ? -accumulation / (vector - kGranule) * kGranule : vector + accumulation;
+}
+
 void on_symbol(const Event& event) {
   const auto& symbol = *static_cast<const abi::KernelSymbol*>(event.payload);
   if (event.phase != abi::kEnter || symbol.kernel >= kMostKernels || symbol.name == nullptr) return;
   Kernel& kernel = kernels[symbol.kernel];
-  kernel.registers = symbol.vector_registers + symbol.accumulation_registers;
+  kernel.registers = registers_of(symbol);
   kernel.kind = kind_of_kernel(symbol.name);
   wire::store(kernel.text, symbol.name);
 }
@@ -118,8 +130,10 @@ Origin origin_in_hsa(uint64_t correlation, uint64_t queue, uint16_t device) {
   return {gpu::correlation_of(gpu::Counter::hip, correlation), -1, gpu::stream_key(~queue, device)};
 }
 
-uint64_t queue_of_copy(int32_t operation) {
-  return uint64_t{1} << 48 | static_cast<uint32_t>(operation);
+Origin copy_in_hsa(uint64_t correlation, int32_t operation, uint16_t device, Direction direction) {
+  Origin origin = origin_in_hsa(correlation, uint64_t{1} << 48 | static_cast<uint32_t>(operation), device);
+  origin.direction = direction;
+  return origin;
 }
 
 // The OpenCL layer records this work itself.
@@ -178,11 +192,10 @@ void on_copy(const Event& event) {
   if (thread == nullptr) return;
   const auto& copy = *static_cast<const abi::CopyCallback*>(event.payload);
   const uint16_t device = device_of_copy(event.operation, copy.from, copy.to);
-  const wire::NameId name =
-      intern_essential(*thread, name_of_copy(direction_of(event.operation, copy.from, copy.to)));
-  copies.put(event.external,
-             enqueue(*thread, name, device, "HSA copy",
-                     origin_in_hsa(event.correlation, queue_of_copy(event.operation), device)));
+  const Direction direction = direction_of(event.operation, copy.from, copy.to);
+  const wire::NameId name = intern_essential(*thread, name_of_copy(direction));
+  copies.put(event.external, enqueue(*thread, name, device, "HSA copy",
+                                     copy_in_hsa(event.correlation, event.operation, device, direction)));
   // What is left for any kernel that does the rest.
   if (current_origin.bytes > 0)
     current_origin.bytes = std::max<int64_t>(current_origin.bytes - static_cast<int64_t>(copy.bytes), 0);
@@ -199,6 +212,13 @@ wire::Work work_of(const abi::Completed& completed, const Origin& origin, wire::
           .device = device};
 }
 
+// The last block may be partial. Most sizes are powers of two, which need no division.
+uint32_t blocks_in(uint32_t items, uint32_t block) {
+  if (block == 0) return 0;
+  const uint64_t rounded = uint64_t{items} + block - 1;
+  return (block & (block - 1)) == 0 ? rounded >> std::countr_zero(block) : rounded / block;
+}
+
 void take_dispatch(Thread& thread, const abi::DispatchRecord& record) {
   const abi::Dispatch& dispatch = record.dispatch;
   const uint16_t device = device_of(dispatch.agent);
@@ -210,11 +230,8 @@ void take_dispatch(Thread& thread, const abi::DispatchRecord& record) {
   work.kind = kernel.kind;
   if (kernel.kind == WorkKind::kernel) {
     for (int axis = 0; axis < 3; ++axis) {
-      const uint32_t items = dispatch.grid[axis];
-      const uint32_t block = dispatch.workgroup[axis];
-      work.block[axis] = block;
-      // The last block may be partial.
-      work.grid[axis] = block <= 1 ? items * block : items / block + (items % block != 0 ? 1 : 0);
+      work.block[axis] = dispatch.workgroup[axis];
+      work.grid[axis] = blocks_in(dispatch.grid[axis], dispatch.workgroup[axis]);
     }
     work.registers = kernel.registers;
     work.shared_bytes = dispatch.lds_bytes;
@@ -228,12 +245,13 @@ void take_dispatch(Thread& thread, const abi::DispatchRecord& record) {
 void take_copy(Thread& thread, const abi::CopyRecord& record) {
   const abi::Completed& completed = record.completed;
   const uint16_t device = device_of_copy(completed.operation, record.from, record.to);
+  Direction direction = direction_of(completed.operation, record.from, record.to);
   Origin origin;
   if (!copies.find(completed.external, origin))
-    origin = origin_in_hsa(completed.correlation, queue_of_copy(completed.operation), device);
-  Direction direction = direction_of(completed.operation, record.from, record.to);
-  // HSA is told which engine to use by naming its GPU as both ends, as for every rectangular copy.
-  if (direction == Direction::d2d && origin.direction != Direction::unknown) direction = origin.direction;
+    origin = copy_in_hsa(completed.correlation, completed.operation, device, direction);
+  // HSA is told which engine to use by naming its GPU as both ends, as for every rectangular copy. Then only
+  // the call can tell the direction.
+  if (direction == Direction::d2d) direction = origin.direction;
   wire::Work work = work_of(completed, origin, intern_essential(thread, name_of_copy(direction)), device);
   work.kind = WorkKind::copy;
   work.direction = direction;

@@ -143,7 +143,7 @@ class Player {
     } else {
       return hsa_->mishap(work.kind.c_str(), &packet);
     }
-    hsa_->submit(&packet);
+    packet.kernel != nullptr ? hsa_->submit(&packet) : hsa_->extensions->copy(&packet);
   }
 
   static uint64_t run(const void* data) {

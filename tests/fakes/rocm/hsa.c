@@ -17,7 +17,8 @@ static void mishap(const char* what, const Packet* packet) {
   (void)what, (void)packet;
 }
 
-static HsaTable table = {submit, set_thread_time, mishap};
+static HsaExtensions extensions = {.major = 2, .bytes = sizeof extensions, .copy = submit};
+static HsaTable table = {3, sizeof table, 0, 0, NULL, &extensions, submit, set_thread_time, mishap};
 
 static void start(void) {
   if (register_table("hsa", &table) == 0 || getenv("HSA_TOOLS_LIB") == NULL) return;

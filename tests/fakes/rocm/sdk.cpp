@@ -37,6 +37,16 @@ const char* variable(const char* name, const char* otherwise) {
 const uint32_t version = std::stoul(variable("FAKE_ROCM_SDK", "10000"));
 const bool second_generation = version >= 10000;
 
+// On loading, it passes its logging on to children, and from 1.3 on also its own path.
+const bool has_set_variables = [] {
+  setenv("GLOG_minloglevel", "1", 0);
+  setenv("GLOG_logtostderr", "1", 0);
+  Dl_info self{};
+  if (version >= 10300 && dladdr(&version, &self) != 0)
+    setenv("ROCPROFILER_REGISTER_LIBRARY", self.dli_fname, 0);
+  return true;
+}();
+
 // A structure, by the offsets of its members. The first is always its size.
 class Layout {
  public:
@@ -97,7 +107,8 @@ struct Pending {
 struct State {
   int init_status = 0;
   bool started = false;
-  std::atomic<bool> finalized = false;
+  std::atomic<bool> finalizing = false, finalized = false;
+  std::atomic<int> last_flushes = 0;
   Configure* forced = nullptr;
   std::vector<Client> clients;
   std::map<int, Service> callbacks, buffered;
@@ -222,13 +233,11 @@ uint64_t load_kernel(const Packet& packet) {
   const auto [entry, added] = state.kernels.emplace(packet.kernel, state.kernels.size() + 1);
   if (added) {
     constexpr int kSymbol = 2;
-    const uint32_t accumulation = packet.registers / 4;
+    const uint32_t vector = packet.registers - packet.registers / 4;
+    const uint32_t accumulation =
+        version < 600 ? packet.registers / 8 * (8 - vector) : packet.registers - vector;
     Layout symbol(second_generation ? 88 : 72);
-    symbol.at(8, entry->second)
-        .at(24, entry->first.c_str())
-        .at(56, 99)
-        .at(60, packet.registers - accumulation)
-        .at(64, accumulation);
+    symbol.at(8, entry->second).at(24, entry->first.c_str()).at(56, 99).at(60, vector).at(64, accumulation);
     call_back(service(state.callbacks, kCodeObject, kSymbol), kCodeObject, kSymbol, kEnter, 0, 0,
               symbol.data());
   }
@@ -374,6 +383,7 @@ void initialize() {
   if (state.init_status != 0) return;
   state.init_status = -1;
   atexit([] {
+    state.finalizing = true;
     for (const Client& client : state.clients) {
       if (client.finalize != nullptr) client.finalize(client.data);
     }
@@ -419,8 +429,15 @@ int rocprofiler_set_api_table(const char* name, uint64_t /*version*/, uint64_t /
   if (library == "hip") static_cast<ApiTable*>(*tables)->call = traced_call<kHip>;
   if (library == "rccl" && version >= 500) static_cast<ApiTable*>(*tables)->call = traced_call<kRccl>;
   if (library == "roctx") static_cast<ApiTable*>(*tables)->call = traced_call<kMarker>;
-  if (library == "hsa")
-    *static_cast<HsaTable*>(*tables) = {submit, [](int64_t ns) { thread_time = ns; }, mishap};
+  if (library == "hsa") {
+    setenv("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "0", 0);
+    HsaTable& table = *static_cast<HsaTable*>(*tables);
+    table.submit = submit;
+    table.set_thread_time = [](int64_t ns) { thread_time = ns; };
+    table.mishap = mishap;
+    // It looks the agents up in a list that it destroys at exit.
+    table.extensions->copy = [](const Packet* packet) { state.finalized ? abort() : submit(packet); };
+  }
   return 0;
 }
 
@@ -466,6 +483,9 @@ int rocprofiler_create_buffer(uint64_t /*context*/, size_t /*bytes*/, size_t /*w
 
 int rocprofiler_flush_buffer(uint64_t /*buffer*/) {
   if (state.finalized) abort();
+  // As if the records had raced with the last flush before exit, and landed in the buffer just emptied.
+  if (getenv("FAKE_ROCM_RACE") != nullptr && (!state.finalizing || state.last_flushes++ == 0))
+    return kSuccess;
   deliver(replay::now_ns(CLOCK_BOOTTIME));
   return kSuccess;
 }

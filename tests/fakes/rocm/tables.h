@@ -1,5 +1,5 @@
 /* How the stand-ins for ROCm's libraries meet. As in ROCm, each hands a table of functions to
-   rocprofiler-register, and the SDK puts its own in their place; but these tables are not AMD's. */
+   rocprofiler-register, and the SDK puts its own in their place; but only HSA's is partly as AMD's. */
 #ifndef FAKE_ROCM_TABLES_H
 #define FAKE_ROCM_TABLES_H
 
@@ -33,7 +33,17 @@ typedef struct {
   uint32_t grid[3], workgroup[3], registers, lds_bytes;
 } Packet;
 
+/* The part of HSA's table that has AMD's extensions, as far as hsa_amd_memory_async_copy. */
 typedef struct {
+  uint32_t major, bytes, step, reserved;
+  void* others[15];
+  void (*copy)(const Packet* packet);
+} HsaExtensions;
+
+typedef struct {
+  uint32_t major, bytes, step, reserved;
+  void* core;
+  HsaExtensions* extensions;
   void (*submit)(const Packet* packet);
   void (*set_thread_time)(int64_t ns); /* what the SDK's clock reads on this thread; 0 for the real time */
   void (*mishap)(const char* what, const Packet* packet);
