@@ -518,6 +518,21 @@ def test_another_tool_shares_the_sdk(version, other_tool):
     assert calls(data["kernels"]) == {"saxpy": 1} and data["warnings"] == []
 
 
+@pytest.mark.skipif(os.path.exists("/dev/kfd"), reason="needs a machine without AMD's driver")
+def test_without_a_driver_we_stay_out_of_the_programs_own_sdk():
+    data = run(
+        'load("torch_cpu").ensure_registered(); play()', ROCM_6_2, env={"ROCPROFILER_KFD_TOPOLOGY": ""}
+    )
+    assert data["stdout"] == "other tool: started by the SDK\n" and data["kernels"] == []
+
+
+def test_an_sdk_that_openmp_starts_takes_us():
+    data = run(
+        'load("rocprofiler-sdk", ctypes.RTLD_GLOBAL); ctypes.CDLL(None).ompt_start_tool(0, b""); play()'
+    )
+    assert calls(data["kernels"]) == {"saxpy": 1} and data["warnings"] == []
+
+
 def test_a_tool_that_locked_the_sdk_first_is_blamed():
     data = run(
         """

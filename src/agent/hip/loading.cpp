@@ -134,9 +134,19 @@ bool load_tool() {
   return true;
 }
 
+// Without the driver there is nothing to trace, and the SDK has been seen to hang as it starts. Without
+// the topology, which a sandbox may hide, that of ROCm 6.2 throws. The variables are the SDK's own, for a
+// topology that is elsewhere.
+bool has_driver() {
+  return (access("/dev/kfd", F_OK) == 0 && access("/sys/class/kfd/kfd/topology/nodes", F_OK) == 0) ||
+         !variable("ROCPROFILER_KFD_TOPOLOGY").empty() || !variable("AMD_KFD_TOPOLOGY").empty() ||
+         !variable("HSA_MODEL_TOPOLOGY").empty();
+}
+
 // Ours comes last, since some tools work only as the first. Up to ROCm 7.0, the SDK ignores what follows the
-// last colon. Empty if the list is too long for us.
+// last colon. Empty if the list is too long for us, or there is no driver.
 Text tools_with_ours() {
+  if (!has_driver()) return {};
   const std::string_view theirs = variable(kToolsVariable);
   Text list;
   list << theirs << (theirs.empty() ? "" : ":") << tool_path.view() << ":";
@@ -146,15 +156,6 @@ Text tools_with_ours() {
 
 const char* or_null(const Text& text) {
   return text.view().empty() ? nullptr : text.c_str();
-}
-
-// Without the driver there is nothing to trace, and the SDK has been seen to hang as it starts. Without
-// the topology, which a sandbox may hide, that of ROCm 6.2 throws. The variables are the SDK's own, for a
-// topology that is elsewhere.
-bool has_driver() {
-  return (access("/dev/kfd", F_OK) == 0 && access("/sys/class/kfd/kfd/topology/nodes", F_OK) == 0) ||
-         !variable("ROCPROFILER_KFD_TOPOLOGY").empty() || !variable("AMD_KFD_TOPOLOGY").empty() ||
-         !variable("HSA_MODEL_TOPOLOGY").empty();
 }
 
 bool is_loaded(std::string_view name) {

@@ -454,6 +454,12 @@ int rocprofiler_force_configure(Configure* configure) {
   return kSuccess;
 }
 
+// From ROCm 6.4 on. This one offers no tool.
+void* ompt_start_tool(unsigned /*version*/, const char* /*runtime*/) {
+  initialize();
+  return nullptr;
+}
+
 const char* rocprofiler_get_status_name(int status) {
   return status == kError ? "ROCPROFILER_STATUS_ERROR" : nullptr;
 }
@@ -528,6 +534,7 @@ int rocprofiler_query_buffer_tracing_kind_operation_name(int /*kind*/, int opera
 
 int rocprofiler_query_available_agents(int agent_version, int (*callback)(int, const void**, size_t, void*),
                                        size_t bytes, void* data) {
+  if (version == 400 && *variable("ROCPROFILER_KFD_TOPOLOGY", "") == '\0') abort();  // it throws
   const size_t own_bytes = second_generation ? 312 : version >= 600 ? 304 : 296;
   if (agent_version != 1 || bytes > own_bytes) return kError;
   std::vector<const void*> agents;
