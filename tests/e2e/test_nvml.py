@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from xml.etree import ElementTree
 
+import amd_trees
 import pytest
 from nvml import (
     A100,
@@ -27,7 +28,7 @@ from nvml import (
     pci_of,
     uuid_of,
 )
-from support import ROOT, eventually, shell, succeeded
+from support import ROOT, eventually, gpuwhy, shell, succeeded
 
 CAPTURES = Path(os.environ.get("GPUWHY_TEST_TELEMETRY", ROOT.parent / "shared/data/telemetry"))
 needs_captures = pytest.mark.skipif(
@@ -41,8 +42,10 @@ SHORT_DEADLINE = {"GPUWHY_DRIVER_TIMEOUT": "0.7"}
 def empty_machine(clean_slate, monkeypatch):
     Path("root").mkdir()
     monkeypatch.setenv("GPUWHY_SYSROOT", str(Path("root").resolve()))
-    for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "GPUWHY_NVML_LIBRARY"):
-        monkeypatch.delenv(name, raising=False)
+    for name in [
+        name for name in os.environ if name.endswith(("_VISIBLE_DEVICES", "_DEVICE_ORDER", "_NVML_LIBRARY"))
+    ]:
+        monkeypatch.delenv(name)
 
 
 def put(path, text="", link=None):
@@ -232,6 +235,22 @@ def test_the_a100_gives_its_values():
     assert column([first, *others], "memory_total_bytes") == totals
 
 
+@needs_captures
+@pytest.mark.parametrize(
+    "replay, name, watts, used_mib, celsius, utilization",
+    [
+        (replay_a100, "NVIDIA A100-SXM4-80GB", 67.03, 50, 27, None),
+        (lambda: replay_text("h100-mig-590", "load"), "NVIDIA H100 80GB HBM3", 447.35, 11125, 53, None),
+        (lambda: replay_text("h200-590", "load"), "NVIDIA H200", 626.26, 32362, 52, 100),
+    ],
+)
+def test_the_command_shows_what_nvidia_smi_showed(replay, name, watts, used_mib, celsius, utilization):
+    result = succeeded(gpuwhy("devices", "--all", "--format", "json", env=replay().env))
+    (gpu,) = [device for device in json.loads(result.stdout)["devices"] if device["partition"] is None]
+    keys = ("name", "power_w", "memory_used_bytes", "temperature_c", "utilization_percent")
+    assert [gpu[key] for key in keys] == [name, watts, used_mib * MIB, celsius, utilization]
+
+
 def test_every_metric_of_a_hopper():
     node = Nvml(link_tx_kib=1800, link_rx_kib=3600, link_tx_kib_s=1024, link_rx_kib_s=4096, ecc_corrected=3)
     expected = {f"{name}_percent": value for name, value in GPM.items() if name != "graphics_active"} | {
@@ -267,6 +286,14 @@ def test_link_rates_come_from_counters_without_gpm(version):
         (after,) = probe.read("link_tx_bytes_per_s")
     seconds = (after["time_ns"] - before["time_ns"]) / 1e9
     assert after["link_tx_bytes_per_s"] == pytest.approx(12 * MIB / seconds)
+
+
+def test_traffic_is_still_read_when_gpm_is_refused():
+    node = Nvml()
+    node.fail(0, NO_PERMISSION, "GpmSampleGet")
+    expected = {"sm_active_percent": "no_permission", "pcie_bytes_per_s": 10 * MIB, "link_tx_bytes_per_s": 0}
+    with Probe(node.env) as probe:
+        assert part(second_reading(probe)[0], expected) == expected
 
 
 def test_an_old_driver_is_read_through_its_old_functions():
@@ -413,6 +440,11 @@ def test_a_hung_gpu_is_not_called_again_and_threads_do_not_pile_up():
     assert column(node.calls(), 1).count("gpu0") == 1
 
 
+def test_reading_allocates_nothing():
+    with Probe(Nvml(8).env | {"GPUWHY_DRIVER_TIMEOUT": "30"}) as probe:
+        assert probe.ask("allocations", 200) == 0
+
+
 def test_threads_and_forked_children_share_a_reader():
     with Probe(Nvml(4).env | {"GPUWHY_DRIVER_TIMEOUT": "30"}) as probe:
         assert probe.ask("crowd") == 0
@@ -430,6 +462,21 @@ def test_numbers_count_within_a_device_cgroup(how):
         hidden = {device["uuid"]: device["hidden"] for device in probe.devices}
     assert "CUDA_VISIBLE_DEVICES=1" in hidden[uuid_of(1)]
     assert "cgroup" in hidden[uuid_of(0)] and "cgroup" in hidden[uuid_of(2)]
+
+
+def test_two_vendors_share_a_node_and_one_may_hang():
+    amd = amd_trees.mi300x(Path("amd").resolve(), gpus=2)
+    amd.gpus[1].set(power_w=640)
+    node = Nvml(2)
+    env = node.env | amd.env | {"ROCR_VISIBLE_DEVICES": "1"}
+    with Probe(env) as probe:
+        assert column(probe.devices, "vendor") == ["nvidia", "nvidia", "amd", "amd"]
+        assert column(probe.devices, "index") == [0, 1, 2, None]
+        assert column(probe.devices, "vendor_index") == [0, 1, 0, None]
+        assert column(probe.read()[:3], "power_w") == [500, 500, 640]
+    node.fail("system", HANG)
+    with Probe(env | SHORT_DEADLINE) as probe:
+        assert (probe.searches["nvml"]["failure"], probe.read()[0]["power_w"]) == ("timed_out", 640)
 
 
 def test_unlike_gpus_are_ordered_as_cuda_would():
@@ -474,6 +521,7 @@ def test_a_mig_instance_has_its_own_activity_and_shares_the_sensor():
         assert column(readings, "sm_active_percent") == [5, 60]
         assert column(readings, "energy_j") == 2 * ["shared_sensor"]
         assert [probe.ask("owner", position) for position in range(3)] == [2, 2, 2]
+        assert probe.ask("processes", 2) == "partitioned"
 
 
 @pytest.mark.parametrize("driver", ["535.54.03", "590.48.01"])
@@ -524,6 +572,22 @@ def test_the_hosts_proc_translates_a_process_id():
     node.process(0, 6000, 10)
     with Probe(node.env) as probe:
         assert [(row["pid"], row["name"]) for row in probe.ask("processes", 0)] == [(7, "train"), (None, "")]
+
+
+def test_a_pasid_names_an_amd_process_in_a_container():
+    amd = amd_trees.mi300x(Path("root").resolve(), gpus=1)
+    amd.gpus[0].add_process(5000, 20 * MIB)
+    amd.gpus[0].add_process(7, 10 * MIB)
+    pasid = Path("root/sys/class/kfd/kfd/proc/5000/pasid").read_text()
+    for process in ("self", "7"):
+        put(f"proc/{process}/ns/pid", link="pid:[4026532999]")
+    put("proc/7/fd/9", link="/dev/dri/renderD128")
+    put("proc/7/fdinfo/9", f"pos:\t0\npasid:\t{pasid}\n")
+    with Probe(amd.env) as probe:
+        assert [(row["driver_pid"], row["pid"]) for row in probe.ask("processes", 0)] == [
+            (5000, 7),
+            (7, None),
+        ]
 
 
 def test_the_reference_follows_the_metric_table():

@@ -31,7 +31,8 @@ CONSTANTS = {
         kEccCorrected=MEMORY_ERROR_TYPE_CORRECTED kEccUncorrected=MEMORY_ERROR_TYPE_UNCORRECTED
         kPcieTx=PCIE_UTIL_TX_BYTES kPcieRx=PCIE_UTIL_RX_BYTES kMigEnabled=DEVICE_MIG_ENABLE
         GpmSupport{}.version=GPM_SUPPORT_VERSION GpmQuery{}.version=GPM_METRICS_GET_VERSION""",
-    "NVML_ERROR_": """kInvalidArgument=INVALID_ARGUMENT kNotSupported=NOT_SUPPORTED kNoPermission=NO_PERMISSION
+    "NVML_ERROR_": """kInvalidArgument=INVALID_ARGUMENT kNotSupported=NOT_SUPPORTED
+        kNoPermission=NO_PERMISSION
         kNotFound=NOT_FOUND kInsufficientSize=INSUFFICIENT_SIZE kDriverNotLoaded=DRIVER_NOT_LOADED
         kTimeout=TIMEOUT kFunctionNotFound=FUNCTION_NOT_FOUND kGpuIsLost=GPU_IS_LOST kUnknown=UNKNOWN
         kResetRequired=RESET_REQUIRED kOperatingSystem=OPERATING_SYSTEM kDeprecated=DEPRECATED

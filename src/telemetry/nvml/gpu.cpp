@@ -117,8 +117,10 @@ class Gpm {
     if (now_ns - sampled_ns_ > kRefresh) sample(now_ns);
     for (const MetricInfo& info : all_metrics()) {
       if (!metrics_.has(info.metric) || !wanted.has(info.metric)) continue;
-      if (const auto why = last_.absence(info.metric)) reading.set_absent(info.metric, *why);
       if (const auto value = last_.value(info.metric)) reading.set(info.metric, *value);
+      const std::optional<Absence> why = last_.absence(info.metric);
+      const bool has_other_source = info.unit == Unit::bytes_per_second && why != Absence::needs_two_reads;
+      if (why && !has_other_source) reading.set_absent(info.metric, *why);
     }
   }
 
@@ -251,7 +253,9 @@ class Gpu : public Device {
       return status;
     };
     if (const Status status = add(nvml_.processes3, nvml_.processes2, nvml_.processes, false)) {
-      return {.absence = absence_of(status)};
+      // Only an administrator may ask a split GPU; others ask its instances.
+      const bool ask_instances = status == kNoPermission && target_.split && target_.instance == nullptr;
+      return {.absence = ask_instances ? Absence::partitioned : absence_of(status)};
     }
     add(nvml_.graphics3, nvml_.graphics2, nvml_.graphics, false);
     add(nvml_.mps_clients3, nvml_.mps_clients2, nvml_.mps_clients, true);

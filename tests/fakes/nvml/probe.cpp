@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cstdio>
+#include <cstdlib>
 #include <thread>
 
 #include "base/text.h"
@@ -15,6 +16,8 @@ namespace {
 
 using namespace gpuwhy;
 using namespace gpuwhy::telemetry;
+
+std::atomic<long> allocations = 0;
 
 std::string json(std::string_view text) {
   std::string quoted = "\"";
@@ -124,6 +127,14 @@ int faults_in_a_crowd(Reader& reader) {
   return faults;
 }
 
+long allocations_in(Reader& reader, long reads) {
+  std::vector<Reading> readings;
+  reader.read(MetricSet::all(), readings);
+  const long before = allocations;
+  while (reads-- > 0) reader.read(MetricSet::all(), readings);
+  return allocations - before;
+}
+
 std::string tables() {
   std::vector<std::string> absences;
   for (size_t i = 1; i <= last_absence; ++i) {
@@ -138,6 +149,7 @@ void obey(Reader& reader, const std::vector<std::string>& words) {
   const std::string& command = words.at(0);
   if (command == "read") answer(read(reader, words));
   if (command == "crowd") answer(std::to_string(faults_in_a_crowd(reader)));
+  if (command == "allocations") answer(std::to_string(allocations_in(reader, std::stol(words.at(1)))));
   if (command == "tables") answer(tables());
   if (command == "owner") answer(json(reader.sensor_owner(std::stoul(words.at(1)))));
   if (command == "processes") {
@@ -158,6 +170,20 @@ void obey(Reader& reader, const std::vector<std::string>& words) {
 }
 
 }  // namespace
+
+// The sanitizers bring their own.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
+void* operator new(size_t bytes) {
+  ++allocations;
+  return std::malloc(bytes);
+}
+void operator delete(void* memory) noexcept {
+  std::free(memory);
+}
+void operator delete(void* memory, size_t /*bytes*/) noexcept {
+  std::free(memory);
+}
+#endif
 
 int main() try {
   const auto reader = open_reader({});
