@@ -41,7 +41,10 @@ def this_machine(clean_slate, monkeypatch):
 def output_of(tool, *words):
     path = shutil.which(tool) or shutil.which(tool, path=os.environ.get("ROCM_PATH", "/opt/rocm") + "/bin")
     result = shell(path, *words) if path else pytest.skip(f"needs {tool}")
-    return result.stdout if result.returncode == 0 else pytest.skip(f"{tool} fails: {result.stdout}")
+    # rocm-smi fails if one value is missing, as power is on an MI250X's second die.
+    if result.returncode != 0 and "{" not in result.stdout:
+        pytest.skip(f"{tool} fails: {result.stdout}")
+    return result.stdout
 
 
 def nvidia_smi():

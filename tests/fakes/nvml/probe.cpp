@@ -88,6 +88,7 @@ std::string json(const ThrottleInfo& info) {
 template <class Items>
 std::string json_list(const Items& items) {
   std::vector<std::string> parts;
+  parts.reserve(items.size());
   for (const auto& item : items) parts.push_back(json(item));
   return "[" + join(parts, ",") + "]";
 }

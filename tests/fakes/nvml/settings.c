@@ -54,7 +54,8 @@ static void take_line(const char* line) {
 
 static void take_new_lines(void) {
   static char* path;
-  if (path == NULL && getenv("STAND_IN_NVML") != NULL) path = strdup(getenv("STAND_IN_NVML"));
+  const char* named = path == NULL ? getenv("STAND_IN_NVML") : NULL;
+  if (named != NULL) path = strdup(named);
   struct stat status;
   if (path == NULL || setting(find_owner("system"), "frozen") != NULL) return;
   if (stat(path, &status) != 0 || status.st_size <= taken) return;
