@@ -251,8 +251,9 @@ void EnergySeries::watch_for_freezing(int64_t now_ns, double watts) {
 Energy EnergySeries::during(std::vector<TimeWindow> windows) const {
   const int64_t duration_ns = unite(windows);
   const auto failed = [&](Absence why) { return absent(key_of(why), meaning_of(why), duration_ns); };
-  if (!extent_ && last_absence_) return failed(*last_absence_);
   if (extent_ && windows.empty()) return {.from_counter = has_counter(), .too_short = true};
+  if (last_absence_ && (!extent_ || windows.front().begin_ns > extent_->end_ns))
+    return failed(*last_absence_);
 
   for (const bool counter : {true, false}) {
     const Track track(*this, counter);

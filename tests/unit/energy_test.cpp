@@ -200,6 +200,7 @@ TEST(Energy, WhatIsNotKnownHasAReason) {
   EXPECT_EQ(lost_from(0, Absence::no_permission).during(window).absence, "no_permission");
   EXPECT_EQ(lost_from(5000, Absence::device_lost).during(window).absence, "device_lost");
   EXPECT_TRUE(lost_from(5000, Absence::device_lost).during({kSecond, 4 * kSecond}).known());
+  EXPECT_EQ(lost_from(5000, Absence::device_lost).during({5000 * kMs, 5001 * kMs}).absence, "device_lost");
   EXPECT_EQ(steady(0).during(window).absence, "too_few_readings");
   EXPECT_EQ(EnergySeries({}).during(window).absence, "too_few_readings");
   EXPECT_EQ(steady(10).during({60 * kSecond, 60 * kSecond + kMs}).absence, "not_covered");
