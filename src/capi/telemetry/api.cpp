@@ -90,10 +90,12 @@ void require(Pointers... pointers) {
   if (((pointers == nullptr) || ...)) throw Failure{GPUWHY_BAD_ARGUMENT, "an argument is NULL"};
 }
 
-// Monitors share a reader, unless the program has changed its environment, and perhaps its GPUs, in between.
+// Monitors share a reader, unless the program has forked in between, or changed its environment and so
+// perhaps its GPUs.
 std::shared_ptr<Reader> current_reader() {
   struct Latest {
     Environment environment;
+    uint32_t fork_depth = 0;
     std::weak_ptr<Reader> reader;
   };
   static Latest* latest = nullptr;  // never destroyed, as threads may call in during exit
@@ -101,13 +103,13 @@ std::shared_ptr<Reader> current_reader() {
   {
     const auto lock = lock_state();
     if (latest == nullptr) latest = new Latest;
-    if (latest->environment == options.environment) {
+    if (latest->environment == options.environment && latest->fork_depth == fork_depth()) {
       if (auto reader = latest->reader.lock()) return reader;
     }
   }
   std::shared_ptr<Reader> reader = telemetry::open_reader(options);
   const auto lock = lock_state();
-  *latest = {std::move(options.environment), reader};
+  *latest = {std::move(options.environment), fork_depth(), reader};
   return reader;
 }
 
@@ -220,7 +222,7 @@ void read(gpuwhy_monitor* monitor, const char* const* keys, size_t count, gpuwhy
   require(keys, values);
   MetricSet wanted;
   for (size_t i = 0; i < count; ++i) wanted.add(metric_for(keys[i]));
-  const Reading reading = monitor->reader->read(monitor->device.index, wanted);
+  const Reading reading = (DriverCall(), monitor->reader->read(monitor->device.index, wanted));
   for (size_t i = 0; i < count; ++i) {
     const Metric metric = metric_for(keys[i]);
     values[i] = {reading.value(metric).value_or(kNaN), nullptr, nullptr};
@@ -231,7 +233,7 @@ void read(gpuwhy_monitor* monitor, const char* const* keys, size_t count, gpuwhy
 
 void processes(gpuwhy_monitor* monitor, void (*visit)(const gpuwhy_process*, void*), void* context) {
   require(monitor, visit);
-  const telemetry::ProcessList list = monitor->reader->processes(monitor->device.index);
+  const telemetry::ProcessList list = (DriverCall(), monitor->reader->processes(monitor->device.index));
   if (const auto why = list.absence) {
     throw Failure{GPUWHY_UNAVAILABLE,
                   fmt::format("no list of processes ({}): {}", key_of(*why), meaning_of(*why))};

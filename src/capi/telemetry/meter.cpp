@@ -14,10 +14,13 @@ constexpr int64_t kMillisecond = 1'000'000;
 constexpr int64_t kPatienceNs = 500 * kMillisecond;
 // The sampler stays this long without a window, so that a loop of windows does not start one each time.
 constexpr int64_t kLingerNs = 1000 * kMillisecond;
+constexpr int64_t kForkWaitNs = 200 * kMillisecond;
 constexpr size_t kLeastReadingsToDrop = 512;
 
 std::mutex state_mutex;
 std::atomic<uint32_t> forks = 0;
+std::atomic<int> driver_calls = 0;
+std::atomic<int> forks_waiting = 0;
 
 [[gnu::constructor]] void prepare_for_forks() {
   pthread_atfork([] { state_mutex.lock(); }, [] { state_mutex.unlock(); },
@@ -38,7 +41,30 @@ void sleep_ns(int64_t ns) {
   std::this_thread::sleep_for(std::chrono::nanoseconds(ns));
 }
 
+void await_driver_calls() {
+  ++forks_waiting;
+  const int64_t deadline_ns = boot_time_ns() + kForkWaitNs;
+  while (driver_calls > 0 && boot_time_ns() < deadline_ns) sleep_ns(kMillisecond / 10);
+}
+
 }  // namespace
+
+DriverCall::DriverCall() {
+  // Registered after the reader's handler, it runs before that one takes a lock which the calls need.
+  static std::atomic<bool> registered = false;
+  if (!registered.exchange(true)) {
+    pthread_atfork(
+        await_driver_calls, [] { --forks_waiting; }, [] { forks_waiting = driver_calls = 0; });
+  }
+  for (++driver_calls; forks_waiting > 0; ++driver_calls) {
+    --driver_calls;
+    sleep_ns(kMillisecond);
+  }
+}
+
+DriverCall::~DriverCall() {
+  --driver_calls;
+}
 
 std::unique_lock<std::mutex> lock_state() {
   return std::unique_lock(state_mutex);
@@ -95,7 +121,7 @@ void Meter::release(Measurement& measurement) {
 void Meter::sample(bool with_cap) {
   MetricSet metrics{Metric::energy_j, Metric::power_w};
   if (with_cap) metrics.add(Metric::power_cap_w);
-  const Reading reading = reader_->read(position_, metrics);
+  const Reading reading = (DriverCall(), reader_->read(position_, metrics));
   const auto lock = lock_state();
   sampled_ns_ = boot_time_ns();
   series_.add(reading);

@@ -14,6 +14,15 @@ namespace gpuwhy::capi {
 [[nodiscard]] std::unique_lock<std::mutex> lock_state();
 uint32_t fork_depth();  // grows by one in the child of a fork
 
+// A device that is being read at the time of a fork is lost to the child. So a fork waits a moment for these.
+class DriverCall {
+ public:
+  DriverCall();
+  DriverCall(const DriverCall&) = delete;
+  DriverCall& operator=(const DriverCall&) = delete;
+  ~DriverCall();
+};
+
 // A thread samples the sensor while any window awaits readings, and readings that none needs are dropped.
 class Meter : public std::enable_shared_from_this<Meter> {
  public:
