@@ -21,7 +21,7 @@ ENVIRONMENT = {
 # Older sanitizers cannot start where addresses are as random as newer kernels make them.
 FIXED_ADDRESSES = ["setarch", platform.machine(), "-R"]
 
-# name: (command, options of `gpuwhy run`, the source that has to give events)
+# name: (command, options of `gpuwhy run`, the sources that have to give events)
 SCENARIOS = {
     "ranges": ([RANGES, *"threads:16 use:roctx threads:16 use:regions threads:16".split()], [], "roctx"),
     "every-api": ([CROWD, "every-api"], [], "nvtx"),
@@ -36,6 +36,11 @@ SCENARIOS = {
     "opencl": ([CROWD, "opencl"], [], "opencl"),
     "cuda": ([TREE / "tests/bin/cuda_replay", "cuda.script"], [], "cuda"),
     "hip": ([CROWD, "call", LIBRARIES / "rocm/libamdhip64.so", "fake_hip_play", "hip.script"], [], "hip"),
+    "mpi": ([CROWD, "mpi"], [], "mpi"),
+    "nccl-hooks": (["FAKE_NCCL_RELEASE=22105", CROWD, "nccl"], [], "nccl"),
+    "nccl-plugin": (["FAKE_NCCL_RELEASE=22902", CROWD, "nccl"], [], "nccl"),
+    "directives": ([CROWD, "directives"], [], "openmp openacc kokkos"),
+    "libgomp": ([CROWD, "libgomp"], [], "openacc"),
 }
 
 
@@ -73,11 +78,11 @@ def sanitized(request):
     return run
 
 
-@pytest.mark.parametrize("command, options, source", SCENARIOS.values(), ids=SCENARIOS)
-def test_no_race(sanitized, command, options, source):
+@pytest.mark.parametrize("command, options, sources", SCENARIOS.values(), ids=SCENARIOS)
+def test_no_race(sanitized, command, options, sources):
     result = sanitized(command, options)
     assert result.returncode == 0 and "ThreadSanitizer" not in result.stderr, result.stderr
-    assert source in report()["run"]["sources"]
+    assert set(sources.split()) <= set(report()["run"]["sources"])
 
 
 def test_a_planted_race_is_found_in_the_agent(sanitized):

@@ -56,15 +56,18 @@ function(tsan_twin target)
   add_dependencies(tsan_programs ${twin})
 endfunction()
 
-add_executable(crowd EXCLUDE_FROM_ALL crowd.cpp)
-target_compile_definitions(crowd PRIVATE CL_TARGET_OPENCL_VERSION=120)
-target_link_libraries(crowd PRIVATE gpuwhy::gpuwhy fake_nvtx fake_roctx OpenCL::OpenCL ${CMAKE_DL_LIBS} Threads::Threads)
+add_library(fake_mpi SHARED EXCLUDE_FROM_ALL mpi.c)
+add_executable(crowd EXCLUDE_FROM_ALL crowd.cpp runtimes.c ../fakes/directives/kokkos.c)
+target_compile_definitions(crowd PRIVATE CL_TARGET_OPENCL_VERSION=120 _GNU_SOURCE)
+target_link_libraries(crowd PRIVATE
+  gpuwhy::gpuwhy fake_nvtx fake_roctx fake_mpi fake_nccl fake_omptarget fake_acc
+  OpenCL::OpenCL ${CMAKE_DL_LIBS} Threads::Threads)
 set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)  # or clang-tidy would read each source twice
 
 # Libraries before what links them.
 foreach(target
     gpuwhy_agent gpuwhy_capi gpuwhy_rocm_tool gpuwhy_directives gpuwhy_libomp_finder
-    fake_nvtx fake_roctx fake_cuda fake_cupti fake_amd_register fake_amd_sdk fake_amd_hsa fake_amd_hip
+    fake_nvtx fake_roctx fake_cuda fake_cupti fake_amd_register fake_amd_sdk fake_amd_hsa fake_amd_hip fake_mpi
     ranges crowd cuda_replay)
   tsan_twin(${target})
 endforeach()

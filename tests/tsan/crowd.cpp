@@ -15,6 +15,10 @@
 #include <thread>
 #include <vector>
 
+extern "C" {
+#include "runtimes.h"
+}
+
 namespace {
 
 using namespace std::chrono_literals;
@@ -122,6 +126,10 @@ const std::map<std::string, void (*)(long)> kCases = {
     {"domains", domains},
     {"start-stop", start_and_stop},
     {"opencl", opencl},
+    {"mpi", mpi_round},
+    {"nccl", nccl_round},
+    {"directives", directives_round},
+    {"libgomp", libgomp_round},
     {"call", call_stand_in},
     {"brief-threads", brief_threads},
     {"exit-in-flight", every_api},
@@ -139,6 +147,7 @@ int main(int count, char** words) {
   const std::string name = count > 1 ? words[1] : "";
   const auto body = kCases.at(name);
   if (name == "opencl") open_opencl();
+  open_runtime(name.c_str());
   if (count == 5) open_stand_in(words[2], words[3], words[4]);
   std::vector<std::thread> threads(kThreads);
   for (std::thread& thread : threads) {

@@ -16,7 +16,7 @@ static bool settings[256] = {true};
 static Submit* submit;
 static Space device;
 static uint32_t execution_space;
-static int fence_count;
+static __thread int fence_count;
 
 static void* hook(const char* name) {
   return tool != NULL ? dlsym(tool, name) : NULL;

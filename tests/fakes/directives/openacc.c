@@ -42,7 +42,7 @@ typedef void Register(int event, Callback* callback, int how);
 
 static Callback* callbacks[kEvents][kMostTools];
 static Submit* submit;
-static int line, parent;
+static __thread int line, parent;
 
 static void add(int event, Callback* callback, int how) {
   if (event < 0 || event >= kEvents || how != 0) abort();

@@ -90,6 +90,14 @@ void omp_target(int nowait) {
   construct(nowait ? 9 : 1, kEnd, __builtin_return_address(0));
 }
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+int __tgt_target_kernel(const void* location, int64_t device, int teams, int threads, void* kernel,
+                        void* arguments) {
+  (void)location, (void)device, (void)teams, (void)threads, (void)kernel, (void)arguments;
+  omp_target(0);
+  return 0;
+}
+
 void omp_exit_data(size_t bytes) {
   construct(3, kBegin, __builtin_return_address(0));
   data_operation(kFromDevice, 0, host, bytes, "download");

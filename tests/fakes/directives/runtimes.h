@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,6 +17,9 @@ static inline int has_trait(const char* trait) {
 void omp_start(Submit* driver);
 void omp_enter_data(size_t bytes);
 void omp_target(int nowait);
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+int __tgt_target_kernel(const void* location, int64_t device, int teams, int threads, void* kernel,
+                        void* arguments);
 void omp_exit_data(size_t bytes);
 void omp_routines(void);
 

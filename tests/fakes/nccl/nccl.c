@@ -121,7 +121,8 @@ static struct {
   int (*record)(void* handle, int state, void* arguments);
   int (*finalize)(void* context);
 } * plugin;
-static int version, mask, users;
+static int version, mask;
+static _Atomic int users;
 static void* plugin_library;
 
 static int release(void) {
