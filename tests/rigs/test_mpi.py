@@ -141,6 +141,13 @@ def test_threads_that_reuse_each_others_handles(mpi, cases):
     assert len({row.id for row in rows}) == 800 and {row.peer for row in rows} == {0}
 
 
+@pytest.mark.parametrize("mpi", ["mpich"], indirect=True)
+def test_in_place_with_nothing_to_move_away_from_the_root(mpi, cases):
+    traced(mpi, 2, cases, "in-place")
+    for rank, size in enumerate([8, 0]):
+        assert moved(rank)[1:3] == [("MPI_Gatherv", size, 0), ("MPI_Scatterv", size, 0)]
+
+
 def test_a_rank_that_is_killed_as_it_waits(mpi, cases):
     assert on_loopback(*mpirun(mpi, 1), *RUN, cases, "hang").returncode != 0
     assert open_work(report()) == [("call", "MPI_Recv")]

@@ -104,6 +104,11 @@ int64_t collective_bytes(const Call& call, const Communicator& communicator) {
   const Blocks sent = Blocks::sent(call);
   const Blocks received = Blocks::received(call);
   const auto in_place = [&](Role buffer) { return call[buffer] == library.abi.in_place; };
+  // MPICH accepts MPI_IN_PLACE with a count of 0 from any rank, and only the root has the other arguments.
+  if (call.has(kPeer) && call.integer(kPeer) != communicator.rank) {
+    if (shape == Shape::gathers && in_place(kSendBuffer)) return 0;
+    if (shape == Shape::scatters && in_place(kReceiveBuffer)) return 0;
+  }
   switch (shape) {
     case Shape::whole_buffer:
     case Shape::reduce_scatters:

@@ -64,6 +64,15 @@ static void threads(void) {
   for (int i = 0; i < kThreads; ++i) pthread_join(ids[i], NULL);
 }
 
+/* Only MPICH accepts this from ranks other than the root. */
+static void nothing_in_place(void) {
+  int data[2] = {0};
+  const int* counts = rank == 0 ? (const int[]){2, 0} : NULL;
+  const int* places = rank == 0 ? (const int[]){0, 2} : NULL;
+  MPI_Gatherv(MPI_IN_PLACE, 0, MPI_INT, data, counts, places, MPI_INT, 0, MPI_COMM_WORLD);
+  MPI_Scatterv(data, counts, places, MPI_INT, MPI_IN_PLACE, 0, MPI_INT, 0, MPI_COMM_WORLD);
+}
+
 static void die_waiting(void) {
   int never = 0;
   alarm(1);
@@ -79,6 +88,7 @@ int main(int argc, char** argv) {
   if (strcmp(argv[1], "sum") == 0) sum();
   if (strcmp(argv[1], "paused") == 0) paused();
   if (strcmp(argv[1], "poll") == 0) poll_in_vain();
+  if (strcmp(argv[1], "in-place") == 0) nothing_in_place();
   if (strcmp(argv[1], "hang") == 0) die_waiting();
   return MPI_Finalize();
 }
