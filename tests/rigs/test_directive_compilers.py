@@ -155,6 +155,48 @@ def test_openmp_without_offload_is_left_alone(built):
     assert data["warnings"] == [] and data["overhead"]["own_ns"] == 0
 
 
+AT_LOAD = """
+#include <stdio.h>
+__attribute__((constructor)) static void start(void) {
+#pragma omp parallel num_threads(1)
+  puts(NAME);
+}
+"""
+
+
+@pytest.mark.parametrize("late", [False, True], ids=["linked", "late"])
+def test_constructors_that_use_llvms_openmp_behind_gccs(built, late):
+    def link(compiler, source, name, *options):
+        words = "-x", "c", "-", "-x", "none", "-Wl,--no-as-needed", *options, "-o", name
+        succeeded(shell(*compiler, f'-DNAME="{name}"', *words, input=source))
+
+    link([*CLANG, *SHARED], AT_LOAD, "inner.so")
+    link([*CLANG, *SHARED], AT_LOAD, "outer.so", "./inner.so")
+    link(["gcc", *(SHARED if late else [])], "int main(void) { return 0; }", "app", "-lgomp", "./outer.so")
+    command = [built("loader"), "./app"] if late else ["./app"]
+    assert unchanged("timeout", "20", *command)["stdout"] == "inner.so\nouter.so\n"
+
+
+COUNTS_C_LIBRARIES = """
+#include <stdio.h>
+#include <string.h>
+int main(void) {
+  char line[4096];
+  int found = 0;
+  FILE* maps = fopen("/proc/self/maps", "r");
+#pragma omp parallel num_threads(1)
+  while (fgets(line, sizeof line, maps) != NULL) found += strstr(line, "/libc.so") != NULL;
+  printf("%d\\n", found);
+}
+"""
+
+
+def test_a_static_program_gets_no_second_c_library():
+    """It would crash if it had been linked with another release of glibc."""
+    succeeded(shell("gcc", "-static", "-fopenmp", "-x", "c", "-", "-o", "app", input=COUNTS_C_LIBRARIES))
+    assert unchanged("./app")["stdout"] == "0\n"
+
+
 @pytest.mark.parametrize("way", ["listed", "preloaded", "linked", "linked-late"])
 def test_a_users_openmp_tool_wins(built, way):
     command, env = {

@@ -11,8 +11,11 @@ function(gpuwhy_agent_companion target name)
     SKIP_BUILD_RPATH ON)
   target_compile_options(${target} PRIVATE -fno-exceptions -fno-rtti -U_FORTIFY_SOURCE)
   target_link_options(${target} PRIVATE -Wl,-z,defs -Wl,--as-needed)
-  target_link_libraries(${target} PRIVATE gpuwhy_wire gpuwhy_old_glibc)
+  target_link_libraries(${target} PRIVATE gpuwhy_wire)
   add_dependencies(gpuwhy_agent ${target})
 endfunction()
 
 gpuwhy_agent_companion(gpuwhy_directives gpuwhy-directives tool_library.cpp)
+# It must not bring in the C library; see its source.
+target_compile_options(gpuwhy_directives PRIVATE -fno-stack-protector)
+target_link_options(gpuwhy_directives PRIVATE -nostdlib)

@@ -9,6 +9,15 @@
 #include "agent/openacc/abi.h"
 #include "wire/variables.h"
 
+// A statically linked libgomp loads this library too, and its program would crash if that brought in another
+// release of glibc. So it names no library, and in such a program these are null.
+#pragma weak __errno_location
+#pragma weak dlerror
+#pragma weak dlopen
+#pragma weak dlsym
+#pragma weak secure_getenv
+asm(".weak memcpy");  // an unoptimised build may call it
+
 namespace gpuwhy::agent {
 namespace {
 
@@ -17,6 +26,7 @@ using kokkos::Space;
 
 template <class Function>
 Function* from_agent(const char* name) {
+  if (&dlopen == nullptr) return nullptr;
   const KeepErrno keep;
   const char* path = secure_getenv(wire::kAgentVariable);
   if (path == nullptr || *path == '\0') return nullptr;

@@ -17,8 +17,9 @@
 
 namespace gpuwhy::agent::openmp {
 
-// Null unless the program started with an OpenMP runtime.
+// Null unless the program started with an OpenMP runtime. The second finds LLVM's behind GCC's.
 void runtime_at_start() asm("omp_get_thread_num") __attribute__((weak, visibility("default")));
+void llvm_runtime_at_start() asm("__kmpc_fork_call") __attribute__((weak, visibility("default")));
 
 namespace {
 
@@ -77,7 +78,8 @@ bool library_number(int number, Text& path) {
 }
 
 // A runtime that came with a library loaded with RTLD_LOCAL would search that library and its dependencies.
-// That library is the first to have the runtime among them.
+// That library is the first to have the runtime among them. The search must not go past it: opening one of
+// its dependencies can run that one's constructors, which would wait for the runtime that is waiting for us.
 void* next_in_local_scope(const void* runtime_code) {
   const std::string_view runtime = library_of(runtime_code);
   for (int number = 1;; ++number) {
@@ -88,7 +90,8 @@ void* next_in_local_scope(const void* runtime_code) {
       dlerror();
       continue;
     }
-    const bool has_runtime = library_of(find_symbol(library, "omp_get_thread_num")) == runtime;
+    const bool has_runtime = library_of(find_symbol(library, "omp_get_thread_num")) == runtime ||
+                             library_of(find_symbol(library, "__kmpc_fork_call")) == runtime;
     void* found = has_runtime ? find_symbol(library, kStartTool) : nullptr;
     dlclose(library);
     if (has_runtime || path.view() == runtime) return found;
@@ -98,7 +101,8 @@ void* next_in_local_scope(const void* runtime_code) {
 Tool* start_linked_tool(unsigned version, const char* runtime, const void* runtime_code) {
   void* next = find_symbol(RTLD_NEXT, kStartTool);
   const std::string_view library = library_of(runtime_code);
-  const bool late = library_of(reinterpret_cast<const void*>(runtime_at_start)) != library;
+  const bool late = library_of(reinterpret_cast<const void*>(runtime_at_start)) != library &&
+                    library_of(reinterpret_cast<const void*>(llvm_runtime_at_start)) != library;
   // libomptarget makes a late libomp global, and then its own weak definition hides its loader's.
   if (late && (next == nullptr || library_of(next) == library)) next = next_in_local_scope(runtime_code);
   Tool* tool = nullptr;
