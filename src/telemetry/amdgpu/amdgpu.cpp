@@ -38,13 +38,13 @@ std::string architecture_of(uint64_t version) {
 // As HIP names them. A board's own name, if it has one, may be a part number, and containers lack libdrm's
 // list.
 std::string_view instinct_model(uint64_t device_id) {
-  static constexpr std::pair<uint64_t, std::string_view> models[] = {
+  static constexpr std::pair<uint64_t, std::string_view> kModels[] = {
       {0x738C, "MI100"},  {0x738E, "MI100"},     {0x7408, "MI250X"},    {0x740C, "MI250X / MI250"},
       {0x740F, "MI210"},  {0x74A0, "MI300A"},    {0x74A1, "MI300X"},    {0x74A2, "MI308X"},
       {0x74A5, "MI325X"}, {0x74A8, "MI308X HF"}, {0x74A9, "MI300X HF"}, {0x74B5, "MI300X VF"},
       {0x75A0, "MI350X"}, {0x75A3, "MI355X"},    {0x75B0, "MI350X VF"}, {0x75B3, "MI355X VF"},
   };
-  for (const auto& [id, model] : models) {
+  for (const auto& [id, model] : kModels) {
     if (id == device_id) return model;
   }
   return "";
@@ -94,7 +94,7 @@ std::vector<FoundGpu> find_cards(const std::string& drm, const std::vector<uint6
 std::string why_unusable(const std::string& sysroot, const KfdNode& node) {
   const std::string path = "/dev/dri/renderD" + std::to_string(node.render_minor);
   if (access((sysroot + path).c_str(), R_OK | W_OK) == 0) return "";
-  if (errno == EPERM) return std::string(denied_by_cgroup);
+  if (errno == EPERM) return std::string(kDeniedByCgroup);
   if (errno == EACCES) return "this user may not open " + path + "; join the group that owns it";
   const bool is_copy_of_sys_alone = !sysroot.empty() && !exists(sysroot + "/dev/dri");
   return errno != ENOENT || is_copy_of_sys_alone ? "" : path + " is missing; a container must be given it";
@@ -168,7 +168,7 @@ void describe(FoundGpu& gpu, const KfdTopology& kfd) {
   } else {
     info.uuid = uuid_of(leading_number(read_text(gpu.folder + "unique_id"), 16).value_or(0));
     if (gpu.has_denied_nodes) {
-      info.hidden_because = denied_by_cgroup;
+      info.hidden_because = kDeniedByCgroup;
     } else if (!kfd.gpus.empty()) {
       info.hidden_because = "the driver's compute interface (KFD) does not offer it";
     }

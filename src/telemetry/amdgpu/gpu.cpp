@@ -4,6 +4,7 @@
 #include <ctime>
 #include <mutex>
 
+#include "base/units.h"
 #include "telemetry/amdgpu/sensors.h"
 
 namespace gpuwhy::telemetry::amdgpu {
@@ -11,20 +12,18 @@ namespace {
 
 using enum Metric;
 
-constexpr int64_t millisecond_ns = 1'000'000;
-
-constexpr MetricSet power_metrics{power_w, energy_j, power_cap_w};
+constexpr MetricSet kPowerMetrics{power_w, energy_j, power_cap_w};
 // They cannot be told apart by partition, and would add up wrongly if each partition had them.
-constexpr MetricSet whole_gpu_metrics{memory_activity_percent, pcie_bytes_per_s,      link_tx_bytes,
-                                      link_rx_bytes,           link_tx_bytes_per_s,   link_rx_bytes_per_s,
-                                      ecc_corrected_errors,    ecc_uncorrected_errors};
+constexpr MetricSet kWholeGpuMetrics{memory_activity_percent, pcie_bytes_per_s,      link_tx_bytes,
+                                     link_rx_bytes,           link_tx_bytes_per_s,   link_rx_bytes_per_s,
+                                     ecc_corrected_errors,    ecc_uncorrected_errors};
 
-constexpr MetricSet firmware_metrics = [] {
+constexpr MetricSet kFirmwareMetrics = [] {
   MetricSet metrics{utilization_percent,  temperature_c,   hotspot_temperature_c,
                     memory_temperature_c, clock_hz,        max_clock_hz,
                     memory_clock_hz,      throttle_reasons};
-  metrics.add(power_metrics);
-  metrics.add(whole_gpu_metrics);
+  metrics.add(kPowerMetrics);
+  metrics.add(kWholeGpuMetrics);
   return metrics;
 }();
 
@@ -38,7 +37,7 @@ int64_t energy_period_ns() {
   timespec tick{};
   clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
   const int64_t tick_ns = std::max<int64_t>(tick.tv_nsec, 1);
-  return millisecond_ns + ((5 * millisecond_ns + tick_ns - 1) / tick_ns + 1) * tick_ns;
+  return kMillisecond + ((5 * kMillisecond + tick_ns - 1) / tick_ns + 1) * tick_ns;
 }
 
 // What the partitions of one GPU share.
@@ -68,7 +67,7 @@ class AmdDevice : public Device {
   void read(MetricSet wanted, Reading& reading) override {
     const std::lock_guard lock(shared_->mutex);
     if (wanted.has_any({memory_used_bytes, memory_total_bytes})) read_memory(wanted, reading);
-    if (wanted.has_any(firmware_metrics)) read_firmware(wanted, reading);
+    if (wanted.has_any(kFirmwareMetrics)) read_firmware(wanted, reading);
     reading.set_absent(role_.reported_by_another, Absence::shared_sensor);
   }
 
@@ -81,8 +80,8 @@ class AmdDevice : public Device {
   void read_firmware(MetricSet wanted, Reading& reading) {
     Sensors& sensors = shared_->sensors;
     // Partitions are read one after another, and the first one's table serves them all.
-    if (const auto absence = sensors.refresh(role_.xccs.first > 0 ? 5 * millisecond_ns : 0)) {
-      reading.set_absent(absence == Absence::device_lost ? MetricSet::all() : firmware_metrics, *absence);
+    if (const auto absence = sensors.refresh(role_.xccs.first > 0 ? 5 * kMillisecond : 0)) {
+      reading.set_absent(absence == Absence::device_lost ? MetricSet::all() : kFirmwareMetrics, *absence);
       return;
     }
     for (const MetricInfo& info : all_metrics()) {
@@ -94,7 +93,7 @@ class AmdDevice : public Device {
     const GpuMetrics& table = sensors.table();
     // A die that slept when it was opened may turn out to be the second.
     if (role_.is_die && table.power_w == 0.0 && table.energy_j == 0.0) {
-      reading.set_absent(power_metrics, Absence::shared_sensor);
+      reading.set_absent(kPowerMetrics, Absence::shared_sensor);
     }
     if (!wanted.has(throttle_reasons)) return;
     if (const auto reasons = table.residencies ? throttle_.update(*table.residencies) : table.throttle) {
@@ -124,7 +123,7 @@ class AmdDevice : public Device {
   std::shared_ptr<Shared> shared_;
   Role role_;
   ThrottleWatch throttle_;
-  Interval kfd_interval_{1000 * millisecond_ns};  // it takes a file for each process
+  Interval kfd_interval_{kSecond};  // it takes a file for each process
   std::optional<uint64_t> kfd_memory_;
 };
 
@@ -139,14 +138,14 @@ PowerSensor power_sensor(const FoundGpu& gpu, Sensors& sensors, bool answered) {
     sensor.key = sensor.owner || gpu.other_die.empty() ? gpu.info.pci : gpu.other_die;
   }
   // Only on MI200 and later is the counter known to count 2^-16 J. A virtual function's may stay at 0.
-  const bool is_mi300 = table.has_xccs || (!gpu.nodes.empty() && gpu.nodes[0].kfd.gfx_version / 100 >= 904 &&
-                                           gpu.nodes[0].kfd.gfx_version < 100000);
+  const uint64_t gfx = gpu.nodes.empty() ? 0 : gpu.nodes[0].kfd.gfx_version;
+  const bool is_mi300 = table.has_xccs || (gfx >= 90400 && gfx < 100000);
   const bool counts = !answered || (table.energy_j && (*table.energy_j > 0 || !sensor.owner));
   if ((is_mi200(gpu.device_id) || is_mi300) && counts) {
     sensor.has_energy_counter = true;
     sensor.update_period_ns = energy_period_ns();
-    sensor.energy_step_j = energy_step_j;
-    sensor.energy_wrap_j = 0x1p64 * energy_step_j;
+    sensor.energy_step_j = kEnergyStepJ;
+    sensor.energy_wrap_j = 0x1p64 * kEnergyStepJ;
   }
   return sensor;
 }
@@ -189,7 +188,7 @@ std::vector<OpenDevice> open_gpu(const FoundGpu& gpu) {
       info.hidden_because = node->hidden_because;
     } else if (gpu.has_denied_nodes) {
       role.without_node = Absence::no_permission;
-      info.hidden_because = denied_by_cgroup;
+      info.hidden_because = kDeniedByCgroup;
       if (partitions > 1) info.uuid.clear();
     }
     if (partitions > 1) {
@@ -199,9 +198,9 @@ std::vector<OpenDevice> open_gpu(const FoundGpu& gpu) {
     }
     if (partition > 0) {
       info.sensor.owner = false;
-      role.reported_by_another = whole_gpu_metrics;
+      role.reported_by_another = kWholeGpuMetrics;
     }
-    if (!info.sensor.owner) role.reported_by_another.add(power_metrics);
+    if (!info.sensor.owner) role.reported_by_another.add(kPowerMetrics);
     devices.push_back({std::move(info), std::make_unique<AmdDevice>(shared, role)});
   }
   return devices;

@@ -28,7 +28,7 @@ struct FoundGpu {
   std::string other_die;          // the PCI address of the rest of an MI250X
 };
 
-constexpr std::string_view denied_by_cgroup = "a device cgroup denies it, so it is not this job's";
+constexpr std::string_view kDeniedByCgroup = "a device cgroup denies it, so it is not this job's";
 
 inline bool has_two_dies(uint64_t device_id) {
   return device_id == 0x7408 || device_id == 0x740C;

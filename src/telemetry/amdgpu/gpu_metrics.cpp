@@ -8,10 +8,10 @@
 namespace gpuwhy::telemetry::amdgpu {
 namespace {
 
-constexpr double mhz = 1e6;
-constexpr double kib = 1024;
+constexpr double kMhz = 1e6;
+constexpr double kKib = 1024;
 // The driver's header says GB/s. AMD's own tools show it as Mb/s, and only that fits a PCIe link.
-constexpr double megabit = 1e6 / 8;
+constexpr double kMegabit = 1e6 / 8;
 
 // An array of integers within a table. The driver fills a table with ones before the firmware's values.
 struct Field {
@@ -68,15 +68,15 @@ std::optional<uint32_t> throttle_of(std::optional<uint64_t> mask, std::optional<
                                     std::optional<double> hotspot_c) {
   if (!mask)
     return status ? std::optional<uint32_t>(*status != 0 ? uint32_t{throttle_other} : 0) : std::nullopt;
-  constexpr uint64_t power = 0xFFFF, current = power << 16, thermal = power << 32, other = power << 48;
+  constexpr uint64_t kPower = 0xFFFF, kCurrent = kPower << 16, kThermal = kPower << 32, kOther = kPower << 48;
   // RDNA 3 and 4 set this bit at any temperature, though their limit is about 110 C.
-  constexpr uint64_t hotspot = uint64_t{1} << 36;
-  const uint64_t bits = hotspot_c && *hotspot_c < 90 ? *mask & ~hotspot : *mask;
+  constexpr uint64_t kHotspot = uint64_t{1} << 36;
+  const uint64_t bits = hotspot_c && *hotspot_c < 90 ? *mask & ~kHotspot : *mask;
   uint32_t reasons = 0;
-  if ((bits & power) != 0) reasons |= throttle_power;
-  if ((bits & current) != 0) reasons |= throttle_current;
-  if ((bits & thermal) != 0) reasons |= throttle_thermal;
-  if ((bits & other) != 0) reasons |= throttle_other;
+  if ((bits & kPower) != 0) reasons |= throttle_power;
+  if ((bits & kCurrent) != 0) reasons |= throttle_current;
+  if ((bits & kThermal) != 0) reasons |= throttle_thermal;
+  if ((bits & kOther) != 0) reasons |= throttle_other;
   return reasons;
 }
 
@@ -89,9 +89,9 @@ GpuMetrics decode_card(const Table& table) {
                      .power_w = table.u16(first + 18).times(1),
                      .busy_percent = table.u16(first + 12).times(1),
                      .memory_busy_percent = table.u16(first + 14).times(1),
-                     .memory_clock_hz = table.u16(58).times(mhz)};
-  if (table.revision > 0) metrics.energy_j = table.u64(24).times(energy_step_j);
-  table.u16(54).append_to(metrics.clock_hz, mhz);
+                     .memory_clock_hz = table.u16(58).times(kMhz)};
+  if (table.revision > 0) metrics.energy_j = table.u64(24).times(kEnergyStepJ);
+  table.u16(54).append_to(metrics.clock_hz, kMhz);
   metrics.throttle = throttle_of(table.u64(112).at(), table.u32(68).at(), metrics.hotspot_c);
   return metrics;
 }
@@ -101,7 +101,7 @@ GpuMetrics decode_socket(const Table& table) {
   struct Offsets {
     size_t energy, pcie, xgmi, clocks, residencies, partitions, partition_stride;
   };
-  static constexpr Offsets revisions[] = {
+  static constexpr Offsets kRevisions[] = {
       {.energy = 24, .pcie = 72, .xgmi = 104, .clocks = 240},
       {.energy = 88, .pcie = 136, .xgmi = 176, .clocks = 312},
       {.energy = 16,
@@ -126,19 +126,19 @@ GpuMetrics decode_socket(const Table& table) {
        .partitions = 344,
        .partition_stride = 440},
   };
-  const Offsets& at = revisions[table.revision - 4];
+  const Offsets& at = kRevisions[table.revision - 4];
   GpuMetrics metrics{.hotspot_c = table.u16(4).times(1),
                      .memory_c = table.u16(6).times(1),
                      .power_w = table.u16(10).times(1),
-                     .energy_j = table.u64(at.energy).times(energy_step_j),
+                     .energy_j = table.u64(at.energy).times(kEnergyStepJ),
                      .busy_percent = table.u16(12).times(1),
                      .memory_busy_percent = table.u16(14).times(1),
-                     .memory_clock_hz = table.u16(at.clocks + 40).times(mhz),
-                     .pcie_bytes_per_s = table.u64(at.pcie).times(megabit),
-                     .xgmi_read_bytes = table.u64(at.xgmi, 8).sum(kib),
-                     .xgmi_written_bytes = table.u64(at.xgmi + 64, 8).sum(kib),
+                     .memory_clock_hz = table.u16(at.clocks + 40).times(kMhz),
+                     .pcie_bytes_per_s = table.u64(at.pcie).times(kMegabit),
+                     .xgmi_read_bytes = table.u64(at.xgmi, 8).sum(kKib),
+                     .xgmi_written_bytes = table.u64(at.xgmi + 64, 8).sum(kKib),
                      .has_xccs = true};
-  table.u16(at.clocks, 8).append_to(metrics.clock_hz, mhz);
+  table.u16(at.clocks, 8).append_to(metrics.clock_hz, kMhz);
   if (at.residencies == 0) return metrics;
 
   const Field counts = table.u32(at.residencies, 6);
@@ -156,23 +156,23 @@ GpuMetrics decode_socket(const Table& table) {
 // The ids and units of the driver's amdgpu_metrics_attr_id and amdgpu_metrics_attr_unit.
 void take_attribute(unsigned id, unsigned unit, const Field& field, GpuMetrics& metrics,
                     Residencies& counts) {
-  enum : unsigned { in_mhz = 1, in_celsius = 2, in_watts = 3, in_bandwidth = 8, in_kib = 9, in_percent = 10 };
-  if (id == 0 && unit == in_celsius) metrics.hotspot_c = field.times(1);
-  if (id == 1 && unit == in_celsius) metrics.memory_c = field.times(1);
-  if (id == 3 && unit == in_watts) metrics.power_w = field.times(1);
-  if (id == 4 && unit == in_percent) metrics.busy_percent = field.times(1);
-  if (id == 5 && unit == in_percent) metrics.memory_busy_percent = field.times(1);
-  if (id == 7) metrics.energy_j = field.times(energy_step_j);
+  enum : unsigned { kInMhz = 1, kInCelsius = 2, kInWatts = 3, kInBandwidth = 8, kInKib = 9, kInPercent = 10 };
+  if (id == 0 && unit == kInCelsius) metrics.hotspot_c = field.times(1);
+  if (id == 1 && unit == kInCelsius) metrics.memory_c = field.times(1);
+  if (id == 3 && unit == kInWatts) metrics.power_w = field.times(1);
+  if (id == 4 && unit == kInPercent) metrics.busy_percent = field.times(1);
+  if (id == 5 && unit == kInPercent) metrics.memory_busy_percent = field.times(1);
+  if (id == 7) metrics.energy_j = field.times(kEnergyStepJ);
   if (id == 9) counts.cycles = field.at();
   if (id == 10) counts.thermal[0] = field.at();
   if (id == 11) counts.power[0] = field.at();
   if (id >= 12 && id <= 14) counts.thermal[id - 11] = field.at();
-  if (id == 23 && unit == in_bandwidth) metrics.pcie_bytes_per_s = field.times(megabit);
-  if (id == 29 && unit == in_kib) metrics.xgmi_read_bytes = field.sum(kib);
-  if (id == 30 && unit == in_kib) metrics.xgmi_written_bytes = field.sum(kib);
-  if (id == 33 && unit == in_mhz) field.append_to(metrics.clock_hz, mhz);
-  if (id == 37 && unit == in_mhz) metrics.memory_clock_hz = field.times(mhz);
-  if (id == 40 && unit == in_percent) field.append_to(metrics.xcc_busy_percent, 1);
+  if (id == 23 && unit == kInBandwidth) metrics.pcie_bytes_per_s = field.times(kMegabit);
+  if (id == 29 && unit == kInKib) metrics.xgmi_read_bytes = field.sum(kKib);
+  if (id == 30 && unit == kInKib) metrics.xgmi_written_bytes = field.sum(kKib);
+  if (id == 33 && unit == kInMhz) field.append_to(metrics.clock_hz, kMhz);
+  if (id == 37 && unit == kInMhz) metrics.memory_clock_hz = field.times(kMhz);
+  if (id == 40 && unit == kInPercent) field.append_to(metrics.xcc_busy_percent, 1);
 }
 
 // 1.9: a count, then attributes with no padding. Each is a key that describes it, and its values.
@@ -210,8 +210,8 @@ GpuMetrics decode_apu(const Table& table) {
   // Van Gogh's later firmware counts whole percent, and all other hundredths.
   const bool may_be_whole = table.revision == 2 || table.revision == 3;
   if (metrics.busy_percent && (!may_be_whole || *metrics.busy_percent > 100)) *metrics.busy_percent /= 100;
-  table.u16(table.u16(clocks).at() ? clocks : average_clocks).append_to(metrics.clock_hz, mhz);
-  metrics.memory_clock_hz = table.u16((table.u16(clocks + 4).at() ? clocks : average_clocks) + 4).times(mhz);
+  table.u16(table.u16(clocks).at() ? clocks : average_clocks).append_to(metrics.clock_hz, kMhz);
+  metrics.memory_clock_hz = table.u16((table.u16(clocks + 4).at() ? clocks : average_clocks) + 4).times(kMhz);
   metrics.throttle = throttle_of(table.u64(120).at(), table.u32(power + 68).at(), std::nullopt);
   return metrics;
 }
@@ -222,8 +222,8 @@ GpuMetrics decode_later_apu(const Table& table) {
   GpuMetrics metrics{.edge_c = table.u16(4).times(0.01),
                      .power_w = table.u32(112).times(0.001),
                      .busy_percent = table.u16(42).times(1),
-                     .memory_clock_hz = table.u16(186).times(mhz)};
-  table.u16(174).append_to(metrics.clock_hz, mhz);
+                     .memory_clock_hz = table.u16(186).times(kMhz)};
+  table.u16(174).append_to(metrics.clock_hz, kMhz);
   if (counts.at(0)) {
     metrics.residencies = {.power = {counts.at(1), counts.at(2), counts.at(3)},
                            .thermal = {counts.at(0), counts.at(5), counts.at(6)}};
@@ -232,9 +232,9 @@ GpuMetrics decode_later_apu(const Table& table) {
 }
 
 size_t fixed_size(unsigned format, unsigned revision) {
-  static constexpr size_t sizes[3][9] = {
+  static constexpr size_t kSizes[3][9] = {
       {80, 96, 104, 120, 288, 360, 1664, 2208, 3872}, {120, 120, 128, 152, 168}, {264}};
-  return format >= 1 && format <= 3 && revision < 9 ? sizes[format - 1][revision] : 0;
+  return format >= 1 && format <= 3 && revision < 9 ? kSizes[format - 1][revision] : 0;
 }
 
 }  // namespace

@@ -41,7 +41,7 @@ struct GpuMetrics {
   bool has_xccs = false;  // the layout is of MI300 or later
 };
 
-constexpr double energy_step_j = 1.0 / 65536;
+constexpr double kEnergyStepJ = 1.0 / 65536;
 
 // Takes any bytes. Nothing if they are not a whole table of a known version.
 std::optional<GpuMetrics> decode_gpu_metrics(std::string_view bytes);

@@ -125,9 +125,9 @@ Value Sensors::best(std::optional<double> in_table, Attribute& file, double unit
 
 // A chip has either file or both, and older drivers show one that the chip cannot fill.
 Value Sensors::power() {
-  if (!average_power_.exists()) return best(table_.power_w, instant_power_, 1e6, watts);
-  const Value average = best(table_.power_w, average_power_, 1e6, watts);
-  return average.absence == Absence::not_supported ? number(instant_power_, 1e6, watts) : average;
+  if (!average_power_.exists()) return best(table_.power_w, instant_power_, 1e6, kWatts);
+  const Value average = best(table_.power_w, average_power_, 1e6, kWatts);
+  return average.absence == Absence::not_supported ? number(instant_power_, 1e6, kWatts) : average;
 }
 
 bool Sensors::has_zero_power_cap() {
@@ -143,7 +143,7 @@ Value Sensors::max_clock() {
        at = content.bytes.find(": ", at + 2)) {
     most = std::max(most, leading_number(content.bytes.substr(at + 2)).value_or(0));
   }
-  return most == 0 ? Absence::not_supported : hertz.check(static_cast<double>(most) * 1e6);
+  return most == 0 ? Absence::not_supported : kHertz.check(static_cast<double>(most) * 1e6);
 }
 
 void Sensors::read_ecc() {
@@ -170,7 +170,7 @@ void Sensors::read_slow(MetricSet wanted, Reading& reading) {
     return interval.has_passed(refreshed_ns_);
   };
   if (wanted.has(power_cap_w)) {
-    if (is_due(cap_interval_, cap_)) cap_ = number(power_cap_, 1e6, watts);
+    if (is_due(cap_interval_, cap_)) cap_ = number(power_cap_, 1e6, kWatts);
     cap_.put(power_cap_w, reading);
   }
   if (wanted.has(max_clock_hz)) {
@@ -197,21 +197,21 @@ void Sensors::read(MetricSet wanted, Xccs xccs, Reading& reading) {
   if (wanted.has(power_w)) power().put(power_w, reading);
   put_from_table(energy_j, table_.energy_j, {0, 0x1p48, true}, Absence::not_supported);
   if (xccs.count == 0) {
-    put(utilization_percent, table_.busy_percent, busy_, 1, percent);
-    put(clock_hz, table_.clock_hz.mean(), clock_, 1, hertz);
+    put(utilization_percent, table_.busy_percent, busy_, 1, kPercent);
+    put(clock_hz, table_.clock_hz.mean(), clock_, 1, kHertz);
   } else {
     const auto busy = table_.xcc_busy_percent.mean(xccs.first, xccs.count);
-    put_from_table(utilization_percent, busy, percent, Absence::partitioned);
-    put_from_table(clock_hz, table_.clock_hz.mean(xccs.first, xccs.count), hertz, Absence::partitioned);
+    put_from_table(utilization_percent, busy, kPercent, Absence::partitioned);
+    put_from_table(clock_hz, table_.clock_hz.mean(xccs.first, xccs.count), kHertz, Absence::partitioned);
   }
-  put(memory_activity_percent, table_.memory_busy_percent, memory_busy_, 1, percent);
-  put(memory_clock_hz, table_.memory_clock_hz, memory_clock_, 1, hertz);
+  put(memory_activity_percent, table_.memory_busy_percent, memory_busy_, 1, kPercent);
+  put(memory_clock_hz, table_.memory_clock_hz, memory_clock_, 1, kHertz);
 
-  put(hotspot_temperature_c, table_.hotspot_c, hotspot_, 1000, celsius);
-  put(memory_temperature_c, table_.memory_c, memory_temperature_, 1000, celsius);
-  put(temperature_c, table_.edge_c, edge_, 1000, celsius);
+  put(hotspot_temperature_c, table_.hotspot_c, hotspot_, 1000, kCelsius);
+  put(memory_temperature_c, table_.memory_c, memory_temperature_, 1000, kCelsius);
+  put(temperature_c, table_.edge_c, edge_, 1000, kCelsius);
   if (reading.absence(temperature_c) == Absence::not_supported) {
-    put(temperature_c, table_.hotspot_c, hotspot_, 1000, celsius);
+    put(temperature_c, table_.hotspot_c, hotspot_, 1000, kCelsius);
   }
 
   put_from_table(pcie_bytes_per_s, table_.pcie_bytes_per_s, {0, 1e12}, Absence::not_supported);

@@ -74,8 +74,8 @@ class Sensors {
 
     Value check(double value) const;
   };
-  static constexpr Range watts{0, 10'000, true}, celsius{0, 200, true}, percent{0, 100, false},
-      hertz{0, 1e10, false};
+  static constexpr Range kWatts{0, 10'000, true}, kCelsius{0, 200, true}, kPercent{0, 100, false},
+      kHertz{0, 1e10, false};
 
   bool is_asleep();
   std::optional<Absence> absence_of(const Content& content);
