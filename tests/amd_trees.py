@@ -244,8 +244,7 @@ class Gpu:
         }
         if model.product_name:
             files["product_name"] = model.product_name
-        if model is not MI300A:
-            files["mem_info_vram_total"] = model.memory_bytes
+        files["mem_info_vram_total"] = 0 if model is MI300A else model.memory_bytes
         labels = {"temp2": "junction", "temp3": "mem", "freq1": "sclk", "freq2": "mclk", "power1": "PPT"}
         if self.is_mi200:
             labels |= {"temp1": "edge", "in0": "vddgfx"}
@@ -370,8 +369,9 @@ class Gpu:
         if not self.answers:
             return
         files = self._firmware_files()
-        if self.model is not MI300A:
-            files[self.folder / "mem_info_vram_used"] = self.state.memory_used_bytes
+        files[self.folder / "mem_info_vram_used"] = (
+            0 if self.model is MI300A else self.state.memory_used_bytes
+        )
         for path, content in files.items():
             if self._written.get(path) != content:
                 write(path, content)
@@ -444,7 +444,7 @@ def mi300x(root, gpus=8, table="1.8", partition="SPX", memory_partition="NPS1"):
 
 
 def mi300a(root, gpus=4, table="1.8", partition="SPX"):
-    """It shares its memory with the CPU, and has no mem_info_vram files."""
+    """It shares its memory with the CPU, so its mem_info_vram files hold 0."""
     return Node(root, MI300A, gpus, table, partition)
 
 
