@@ -71,4 +71,6 @@ need_conda_rigs() {
     need_conda "build/rigs/cuda-$version" cuda-{cupti,cupti-dev,cudart-dev_linux-64,crt-dev_linux-64}"=$version"
   done
   need_conda build/rigs/cuda-13.0 cuda-cupti=13.0
+  for version in 12.1 13.2; do need_conda "build/rigs/nvml-$version" "cuda-nvml-dev=$version"; done
+  for version in 3.8 3.10 3.14; do need_conda "build/rigs/python$version" "python=$version" libffi; done
 }

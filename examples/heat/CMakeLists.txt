@@ -1,5 +1,6 @@
 add_executable(heat heat.cpp opencl.cpp opencl_backend.cpp)
 target_compile_definitions(heat PRIVATE CL_TARGET_OPENCL_VERSION=120)
+target_compile_options(heat PRIVATE -g)  # so that stack samples have source lines
 target_link_libraries(heat PRIVATE gpuwhy::gpuwhy OpenCL::OpenCL)
 
 include(${PROJECT_SOURCE_DIR}/cmake/GpuPrograms.cmake)

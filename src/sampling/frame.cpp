@@ -110,6 +110,10 @@ Origin origin_of_script(std::string_view path) {
   return path.starts_with('<') || is_stub ? Origin::package : Origin::own;
 }
 
+bool is_comprehension(std::string_view function) {
+  return starts_with_any(function, {"<genexpr>", "<listcomp>", "<dictcomp>", "<setcomp>"});
+}
+
 std::string describe(const Stack& stack, const Activity& activity, std::string_view place) {
   constexpr size_t kInnerFrames = 48;
   constexpr size_t kOuterFrames = 16;

@@ -25,6 +25,8 @@ Origin origin_of_library(const std::string& path);
 // For a function in one of the user's binaries, which also hold templates and static libraries.
 Origin origin_of_function(std::string_view function, std::string_view source);
 Origin origin_of_script(std::string_view path);
+// Python gives these frames of their own, but to the user they are part of the function around them.
+bool is_comprehension(std::string_view function);
 
 std::string_view file_name(std::string_view path);
 

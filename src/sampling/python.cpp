@@ -95,8 +95,10 @@ const Python::Code* Python::code_at(uint64_t address) {
   Code& code = codes_[address];
   if (code.fingerprint != fingerprint) {
     const std::string path = text_at(file);
+    const std::string function = short_function(text_at(name));
     code = {fingerprint,
-            {short_function(text_at(name)), short_file(path), 0, first_line, origin_of_script(path)},
+            {function, short_file(path), 0, first_line,
+             is_comprehension(function) ? Origin::runtime : origin_of_script(path)},
             memory_.copy(lines + layout_.bytes_data, memory_.get(lines + layout_.object_size))};
     code_bytes_ += sizeof code + code.frame.function.size() + code.frame.file.size() + code.lines.size();
   }

@@ -1,5 +1,7 @@
 #include "agent/gpu/runtime.h"
 
+#include <new>
+
 #include "agent/core/id_map.h"
 #include "agent/core/settings.h"
 
@@ -22,12 +24,13 @@ IdMap<14> kernel_names;  // by address
 int32_t captures = 0;
 uint32_t claims = 0;
 
-wire::TimedCall record_of(const RuntimeCall& call, wire::NameId name) {
-  return {.head = Head::of(RecordType::timed_call, name),
-          .correlation = call.correlation,
-          .bytes = call.bytes,
-          .stream = call.stream,
-          .kind = call.kind};
+// Member by member. Copying a record whole, just after its parts were stored, stalls the processor.
+template <class Record, class... Members>
+void write_in_place(Thread& thread, Members... members) {
+  if (!reserve(thread, sizeof(Record))) return;
+  new (thread.cursor) Record{members...};
+  thread.cursor += sizeof(Record);
+  publish(thread);
 }
 
 }  // namespace
@@ -38,7 +41,11 @@ void note_launch(uint64_t correlation, bool recorded) {
 
 void open_call(Thread& thread, const RuntimeCall& call, wire::NameId name) {
   CallUnderWay& begun = thread.calls[thread.calls_under_way++];
-  begun.record = record_of(call, name);
+  begun.record.head = Head::of(RecordType::timed_call, name);
+  begun.record.correlation = call.correlation;
+  begun.record.bytes = call.bytes;
+  begun.record.stream = call.stream;
+  begun.record.kind = call.kind;
   begun.outer = enter_call(thread, name, ticks());
   begun.enqueues = is_capturing() ? wire::kNoName : call.enqueues;
   begun.device = call.device;
@@ -56,14 +63,14 @@ void refine_call(CallUnderWay& outer, const RuntimeCall& inner) {
 void close_call(Thread& thread, int status, int64_t ns) {
   CallUnderWay& call = thread.calls[--thread.calls_under_way];
   leave_call(thread, call.outer);
-  wire::TimedCall& record = call.record;
-  record.head.value = status;
-  record.end = ns;
-  write(thread, record);
+  const wire::TimedCall& record = call.record;
+  write_in_place<wire::TimedCall>(thread, Head::of(RecordType::timed_call, record.head.name(), status),
+                                  record.start, ns, record.correlation, record.bytes, record.stream, 0U,
+                                  record.kind);
   if (status != 0 || (call.enqueues == wire::kNoName && !call.settles)) return;
   const RecordType type = call.settles ? RecordType::settled : RecordType::enqueued;
-  write(thread, wire::Enqueued{Head::of(type, call.enqueues, record.stream), record.correlation, record.start,
-                               call.device});
+  write_in_place<wire::Enqueued>(thread, Head::of(type, call.enqueues, record.stream), record.correlation,
+                                 record.start, call.device);
 }
 
 void record_call(Thread& thread, const RuntimeCall& call, int status, int64_t start_ns, int64_t end_ns,
@@ -71,12 +78,9 @@ void record_call(Thread& thread, const RuntimeCall& call, int status, int64_t st
   const bool recorded = recording();
   if (call.correlation != 0) note_launch(call.correlation, recorded);
   if (!recorded) return;
-  wire::TimedCall record = record_of(call, intern_essential(thread, call.name));
-  record.head.value = status;
-  record.start = start_ns;
-  record.end = end_ns;
-  record.thread = thread_id;
-  write(thread, record);
+  write_in_place<wire::TimedCall>(
+      thread, Head::of(RecordType::timed_call, intern_essential(thread, call.name), status), start_ns, end_ns,
+      call.correlation, call.bytes, call.stream, thread_id, call.kind);
 }
 
 void record_work(Thread& thread, const wire::Work& work) {

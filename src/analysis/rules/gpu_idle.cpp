@@ -16,6 +16,10 @@ std::string fix_for_host(const IdleShare& host) {
   const auto blocked_in = [&](std::string_view call) {
     return host.activity.sampled && host.activity.ns > host.ns / 3 && host.activity.name.starts_with(call);
   };
+  if (blocked_in("read a pipe") || blocked_in("read a socket") || blocked_in("poll")) {
+    return "The GPU waits for another process. Make that one faster, run more of them, or fetch its next "
+           "result ahead of time.";
+  }
   if (blocked_in("read ") || blocked_in("write ")) {
     return "The GPU waits for a file. Read ahead or write behind on another thread, in large blocks, or keep "
            "the data on local storage.";

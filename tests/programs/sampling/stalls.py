@@ -16,8 +16,7 @@ def warm_up():
 def augment(end):  # augment
     total = 0
     while time.monotonic() < end:
-        for value in range(1000):
-            total += value * value
+        total += sum(value * value for value in range(1000))
     return total
 
 
