@@ -177,6 +177,22 @@ def test_constructors_that_use_llvms_openmp_behind_gccs(built, late):
     assert unchanged("timeout", "20", *command)["stdout"] == "inner.so\nouter.so\n"
 
 
+MAY_USE_MPI = """
+#include <stdio.h>
+__attribute__((weak)) int MPI_Init();
+int has_mpi(void) { return MPI_Init != NULL; }
+__attribute__((constructor)) static void start(void) { puts(NAME); }
+"""
+
+
+def test_libgomp_does_not_change_the_order_of_constructors():
+    libraries = "./first.so", "./second.so"
+    for name in libraries:
+        succeeded(shell("gcc", *SHARED, f'-DNAME="{name}"', "-x", "c", "-", "-o", name, input=MAY_USE_MPI))
+    succeeded(shell("gcc", PROGRAMS / "omp_host.c", "-Wl,--no-as-needed", *libraries, "-lgomp", "-o", "app"))
+    assert sorted(unchanged("./app")["stdout"].split()) == list(libraries)
+
+
 COUNTS_C_LIBRARIES = """
 #include <stdio.h>
 #include <string.h>

@@ -30,8 +30,11 @@ Function* from_agent(const char* name) {
   const KeepErrno keep;
   const char* path = secure_getenv(wire::kAgentVariable);
   if (path == nullptr || *path == '\0') return nullptr;
-  void* agent = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  void* function = agent != nullptr ? dlsym(agent, name) : nullptr;
+  // libgomp calls from its constructor. Opening a preloaded agent would run the agent's ahead of their turn,
+  // and through them those of the program's libraries.
+  void* function = dlsym(RTLD_DEFAULT, name);
+  void* agent = function == nullptr ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : nullptr;
+  if (agent != nullptr) function = dlsym(agent, name);
   if (function == nullptr) dlerror();
   return reinterpret_cast<Function*>(function);
 }
