@@ -7,6 +7,7 @@ from support import BUILD, GPUWHY
 
 POCL = "/etc/OpenCL/vendors/pocl.icd"
 INHERITED = ("SLURM_", "OMPI_", "PMI", "PALS_", "FLUX_", "NVTX_", "OPENCL_LAYERS", "RANK", "GPUWHY_RUN_ID")
+OF_THE_GPU = ("CUDA_DEVICE_ORDER", "GPUWHY_NVML_LIBRARY", "GPUWHY_DRIVER_TIMEOUT", "GPUWHY_CUPTI")
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +19,13 @@ def clean_slate(tmp_path, monkeypatch):
     monkeypatch.setenv("POCL_CACHE_DIR", str(BUILD / "pocl-cache"))
     monkeypatch.setenv("PYOPENCL_NO_CACHE", "1")
     monkeypatch.setenv("LIBGPUWHY", str(BUILD / "lib/libgpuwhy.so"))
-    if os.path.exists(POCL) and not os.environ.get("GPUWHY_TEST_GPU"):
+    if os.environ.get("GPUWHY_TEST_GPU"):
+        return
+    # A developer's own GPU must not change the results.
+    for name in [name for name in os.environ if name.endswith("_VISIBLE_DEVICES") or name in OF_THE_GPU]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("GPUWHY_SYSROOT", str(BUILD / "tests"))  # which has no sys/
+    if os.path.exists(POCL):
         monkeypatch.setenv("OCL_ICD_VENDORS", POCL)
 
 

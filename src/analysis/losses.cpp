@@ -37,8 +37,9 @@ void warn_of_costs(const model::Costs& costs, bool imported, std::vector<std::st
                     count_of(costs.names_lost, "event is", "events are")));
   }
   if (costs.untimed > 0) {
-    warnings.push_back(fmt::format("{} left out: the runtime gave no usable device times",
-                                   count_of(costs.untimed, "kernel or copy is", "kernels or copies are")));
+    warnings.push_back(
+        fmt::format("{} left out of the tables of GPU work: the runtime gave no usable device times",
+                    count_of(costs.untimed, "kernel or copy is", "kernels or copies are")));
   }
   if (costs.failed > 0) {
     warnings.push_back(fmt::format(

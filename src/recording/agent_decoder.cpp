@@ -211,7 +211,11 @@ void AgentDecoder::add_exchange(uint32_t thread, const wire::Exchange& exchange)
 
 void AgentDecoder::add_communicator(const wire::Communicator& communicator) {
   const wire::Head head = communicator.head;
-  if (communicators_.size() >= kMostCommunicators && !communicators_.contains(head.value)) return;
+  if (communicators_.size() >= kMostCommunicators && !communicators_.contains(head.value)) {
+    return add_warning(
+        "a process made more than 4,096 communicators; calls on the later ones are listed without name or "
+        "size");
+  }
   communicators_[head.value] = {head.value, static_cast<int64_t>(communicator.id), communicator.size,
                                 communicator.rank,
                                 std::string(head.name() != wire::kNoName ? names_.text_of(head.name()) : "")};
