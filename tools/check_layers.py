@@ -18,7 +18,19 @@ MAY_USE: dict[str, set[str]] = {
     "symbols": {"base"},
     "sampling": {"base", "model", "symbols"},
     "collect": {"base", "model", "wire", "recording", "symbols", "sampling", "telemetry"},
-    "cli": {"base", "model", "wire", "recording", "import", "analysis", "render", "collect", "telemetry"},
+    "tui": {"base", "model", "render", "telemetry"},
+    "cli": {
+        "tui",
+        "base",
+        "model",
+        "wire",
+        "recording",
+        "import",
+        "analysis",
+        "render",
+        "collect",
+        "telemetry",
+    },
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^/">]+)/', re.MULTILINE)
 
