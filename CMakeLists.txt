@@ -17,7 +17,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 include(cmake/Components.cmake)
 include(cmake/Dependencies.cmake)
 
-foreach(component base wire model telemetry agent capi recording symbols sampling import analysis render collect cli)
+foreach(component base wire model telemetry agent capi recording symbols sampling import analysis render collect tui cli)
   add_subdirectory(src/${component})
 endforeach()
 add_subdirectory(examples/heat)

@@ -59,11 +59,18 @@ struct WatchArguments {
   bool node_power = false;
 };
 
+struct TopArguments {
+  GpuArguments gpus;
+  std::string interval = "1s";
+  bool ascii = false;
+};
+
 int run_command(const RunArguments& arguments);
 int report_command(const ReportArguments& arguments);
 int export_command(const ExportArguments& arguments);
 int devices_command(const DevicesArguments& arguments);
 int metrics_command(const GpuArguments& arguments);
 int watch_command(const WatchArguments& arguments);
+int top_command(const TopArguments& arguments);
 
 }  // namespace gpuwhy::cli

@@ -24,10 +24,11 @@ struct Snapshot {
   std::span<const Reading> readings;
   std::vector<telemetry::ProcessList> processes;
   std::vector<Reading> node;
+  bool has_rates;
 };
 
 Snapshot take_snapshot(GpuChoice& choice, MetricSet metrics, bool rates) {
-  Snapshot snapshot{.readings = choice.read(metrics)};
+  Snapshot snapshot{.readings = choice.read(metrics), .has_rates = rates};
   choice.reader().read_node(snapshot.node);
   if (rates && (needs_second_read(snapshot.readings) || needs_second_read(snapshot.node))) {
     wait_for_rates();
@@ -101,12 +102,6 @@ std::string json_devices(const GpuChoice& choice, const Snapshot& snapshot) {
   return json.finish();
 }
 
-std::string format_power(const Reading& reading) {
-  const std::optional<double> power = reading.value(power_w);
-  const std::optional<double> cap = reading.value(power_cap_w);
-  return power && cap ? fmt::format("{:.0f}/{:.0f} W", *power, *cap) : format_metric(power_w, reading);
-}
-
 void add_gpu_table(render::TextLayout& text, const GpuChoice& choice, const Snapshot& snapshot) {
   std::vector<std::vector<std::string>> rows = {
       {"GPU", "Name", "PCI", "Util", "Memory", "Power", "Temp", "Clock"}};
@@ -115,7 +110,7 @@ void add_gpu_table(render::TextLayout& text, const GpuChoice& choice, const Snap
     const Reading& reading = snapshot.readings[i];
     rows.push_back({gpu.label, render::display_name(gpu.info.name, gpu.info.partition_kind),
                     gpu.info.pci.empty() ? "-" : gpu.info.pci, format_metric(utilization_percent, reading),
-                    render::format_memory(reading), format_power(reading),
+                    render::format_memory(reading), render::format_power(reading),
                     format_metric(temperature_c, reading), format_metric(clock_hz, reading)});
   }
   render::add_columns(text, rows, "rllrrrrr", 1);
@@ -143,7 +138,7 @@ template <class Describe>
 void add_grouped(std::vector<std::string>& notes, const GpuChoice& choice, Describe describe) {
   std::vector<std::string> texts;
   texts.reserve(choice.gpus().size());
-  for (size_t i = 0; i < choice.gpus().size(); ++i) texts.push_back(describe(i));
+  for (size_t i = 0; i < choice.gpus().size(); ++i) texts.emplace_back(describe(i));
   for (auto text = texts.begin(); text != texts.end(); ++text) {
     if (text->empty() || std::find(texts.begin(), text, *text) != text) continue;
     std::vector<std::string> labels;
@@ -164,12 +159,8 @@ std::vector<std::string> alarms_of(const GpuChoice& choice, const Snapshot& snap
     const auto errors = static_cast<int64_t>(snapshot.readings[i].value(ecc_uncorrected_errors).value_or(0));
     return errors == 0 ? "" : "had " + count_of(errors, "uncorrected memory error");
   });
-  for (const telemetry::Search& search : choice.reader().searches()) {
-    if (choice.reader().devices().empty() || !search.failure || search.failure == Absence::no_driver)
-      continue;
-    alarms.push_back(fmt::format("{} ({}): {}", search.backend, key_of(*search.failure), search.outcome));
-  }
-  alarms.insert(alarms.end(), choice.reader().warnings().begin(), choice.reader().warnings().end());
+  if (choice.reader().devices().empty()) return choice.reader().warnings();  // the searches are shown whole
+  for (std::string& problem : choice.problems()) alarms.push_back(std::move(problem));
   return alarms;
 }
 
@@ -183,13 +174,21 @@ std::vector<std::string> notes_of(const GpuChoice& choice, const Snapshot& snaps
     notes.push_back(fmt::format("{} hidden from programs started here; --all says why.",
                                 count_of(static_cast<int64_t>(hidden), "device is", "devices are")));
   }
+  add_grouped(notes, choice, [&](size_t i) {
+    const bool unknown =
+        !snapshot.has_rates && snapshot.readings[i].absence(throttle_reasons) == Absence::needs_two_reads;
+    return unknown ? "can show throttling only with --rates" : "";
+  });
   const std::string shared = choice.shared_power_note();
   if (!shared.empty()) notes.push_back(shared);
   render::AbsenceNotes absent;
   for (size_t i = 0; i < choice.gpus().size(); ++i) {
     const std::string& label = choice.gpus()[i].label;
     const std::optional<Absence> common = render::common_absence(snapshot.readings[i], kColumns);
-    common ? absent.add(label, *common, "") : absent.add(label, snapshot.readings[i], kColumns);
+    std::vector<Metric> unexplained(std::begin(kColumns), std::end(kColumns));
+    if (snapshot.readings[i].absence(power_w) == Absence::shared_sensor && choice.shows_sensor_of(i))
+      std::erase(unexplained, power_w);
+    common ? absent.add(label, *common, "") : absent.add(label, snapshot.readings[i], unexplained);
     const std::optional<Absence> no_list = snapshot.processes[i].absence;
     if (no_list && no_list != common) absent.add(label, *no_list, "process list");
   }
@@ -205,7 +204,7 @@ std::string node_power_of(telemetry::Reader& reader, const Snapshot& snapshot) {
     if (sensor.part == NodeSensor::Part::accelerator || !snapshot.node[i].has(power_w)) continue;
     parts.push_back(sensor.name + " " + format_metric(power_w, snapshot.node[i]));
   }
-  if (needs_second_read(snapshot.node))
+  if (!snapshot.has_rates && needs_second_read(snapshot.node))
     parts.emplace_back(parts.empty() ? "needs --rates" : "more with --rates");
   return join(parts, ", ");
 }

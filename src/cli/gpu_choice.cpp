@@ -98,11 +98,14 @@ void GpuChoice::require_any() const {
   throw Error("found no GPU ({}); gpuwhy devices says what was looked for", join(outcomes, "; "));
 }
 
-void GpuChoice::say_problems() const {
+std::vector<std::string> GpuChoice::problems() const {
+  std::vector<std::string> problems;
   for (const telemetry::Search& search : reader_->searches()) {
-    if (search.failure && search.failure != Absence::no_driver) say(search.backend + ": " + search.outcome);
+    if (!search.failure || search.failure == Absence::no_driver) continue;
+    problems.push_back(fmt::format("{} ({}): {}", search.backend, key_of(*search.failure), search.outcome));
   }
-  for (const std::string& warning : reader_->warnings()) say(warning);
+  problems.insert(problems.end(), reader_->warnings().begin(), reader_->warnings().end());
+  return problems;
 }
 
 std::span<const Reading> GpuChoice::read(MetricSet metrics) {
@@ -133,8 +136,16 @@ std::string GpuChoice::shared_power_note() const {
     if (gpus_[i].info.sensor.shared && readings_[i].has(Metric::power_w)) labels.push_back(gpus_[i].label);
   }
   if (labels.empty()) return "";
-  return fmt::format("Power on GPU {} is that of the whole package, with its other dies or partitions.",
+  return fmt::format("Power on GPU {} is that of the whole package (shared_sensor), and is shown once.",
                      render::list_labels(labels));
+}
+
+bool GpuChoice::shows_sensor_of(size_t gpu) const {
+  for (size_t i = 0; i < gpus_.size(); ++i) {
+    if (gpus_[i].info.sensor.key == gpus_[gpu].info.sensor.key && readings_[i].has(Metric::power_w))
+      return true;
+  }
+  return false;
 }
 
 bool needs_second_read(std::span<const Reading> readings) {

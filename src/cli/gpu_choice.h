@@ -23,8 +23,8 @@ class GpuChoice {
   const std::vector<ChosenGpu>& gpus() const { return gpus_; }
   telemetry::Reader& reader() const { return *reader_; }
   size_t unlisted_hidden_count() const { return unlisted_hidden_count_; }
-  void require_any() const;   // throws Error, which says what was looked for
-  void say_problems() const;  // of discovery, on stderr
+  void require_any() const;                   // throws Error, which says what was looked for
+  std::vector<std::string> problems() const;  // of discovery
 
   // One reading for each of gpus(). A power sensor appears exactly once: on its owner, or if that is not
   // among them, on the first device that it covers.
@@ -34,6 +34,7 @@ class GpuChoice {
 
   // Empty unless a sensor covers more than the GPU that it is shown on.
   std::string shared_power_note() const;
+  bool shows_sensor_of(size_t gpu) const;  // on it, or on another of gpus()
 
  private:
   struct Loan {

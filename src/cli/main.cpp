@@ -154,6 +154,19 @@ CLI::App* add_watch(CLI::App& app, WatchArguments& arguments) {
   return command;
 }
 
+CLI::App* add_top(CLI::App& app, TopArguments& arguments) {
+  CLI::App* command = app.add_subcommand("top", "Show GPUs live: graphs, processes and throttling");
+  add_interval(*command, arguments.interval);
+  add_gpu_options(*command, arguments.gpus);
+  command->add_flag("--ascii", arguments.ascii, "Draw without block characters");
+  command->footer(
+      "Press ? for the keys, and q to quit. For scripts, use gpuwhy watch.\n\nExamples:\n"
+      "  gpuwhy top\n"
+      "  ssh -t node017 gpuwhy top -i 500ms\n"
+      "  srun --jobid 4211 --overlap --pty gpuwhy top");
+  return command;
+}
+
 // Ours end at "--", or at the first word that is neither an option nor an option's value.
 size_t count_own_words(const CLI::App& run, std::span<char*> words) {
   size_t count = 2;
@@ -169,19 +182,21 @@ int dispatch(std::span<char*> words) {
   CLI::App app("gpuwhy tells why a GPU job is slow.", "gpuwhy");
   app.set_version_flag("--version", "gpuwhy " GPUWHY_VERSION);
   app.require_subcommand(0, 1);
-  app.footer("Start with:\n  gpuwhy run -- ./app");
+  app.footer("Start with:\n  gpuwhy devices\n  gpuwhy run -- ./app");
   RunArguments run;
   ReportArguments report;
   ExportArguments conversion;
   DevicesArguments devices;
   GpuArguments metrics;
   WatchArguments watch;
+  TopArguments top;
   const CLI::App* run_parser = add_run(app, run);
   const CLI::App* report_parser = add_report(app, report);
   const CLI::App* export_parser = add_export(app, conversion);
   const CLI::App* devices_parser = add_devices(app, devices);
   const CLI::App* metrics_parser = add_metrics(app, metrics);
   const CLI::App* watch_parser = add_watch(app, watch);
+  const CLI::App* top_parser = add_top(app, top);
 
   // The command's words never pass through the parser, which would split "[a,b]" and drop a second "--".
   const size_t own_count = words.size() > 1 && std::strcmp(words[1], "run") == 0
@@ -205,6 +220,7 @@ int dispatch(std::span<char*> words) {
   if (*devices_parser) return devices_command(devices);
   if (*metrics_parser) return metrics_command(metrics);
   if (*watch_parser) return watch_command(watch);
+  if (*top_parser) return top_command(top);
   std::cerr << app.help();
   return kBadInput;
 }

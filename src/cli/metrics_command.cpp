@@ -43,21 +43,25 @@ std::string json_metrics(const GpuChoice& choice, std::span<const Reading> readi
   return json.finish();
 }
 
-// "yes", "not_supported" or, where the GPUs differ, "0-3 yes, 4 device_lost".
-std::string availability(const GpuChoice& choice, std::span<const Reading> readings, const MetricInfo& info) {
-  if (readings.empty()) return info.nvidia.empty() ? "AMD" : info.amd.empty() ? "NVIDIA" : "both";
+struct Answering {
+  std::vector<std::string> labels;
+  std::vector<Reading> readings;
+};
+
+// "yes", "not_supported" or, where the GPUs differ, "0-3 yes, 4 not_supported".
+std::string availability(const Answering& gpus, const MetricInfo& info) {
+  if (gpus.labels.empty()) return info.nvidia.empty() ? "AMD" : info.amd.empty() ? "NVIDIA" : "both";
   std::vector<std::string> parts;
   for (size_t number = 0; number <= last_absence; ++number) {
     const auto why = static_cast<Absence>(number);
     std::vector<std::string> labels;
-    for (size_t i = 0; i < readings.size(); ++i) {
-      if (readings[i].absence(info.metric).value_or(Absence{}) == why)
-        labels.push_back(choice.gpus()[i].label);
+    for (size_t i = 0; i < gpus.labels.size(); ++i) {
+      if (gpus.readings[i].absence(info.metric).value_or(Absence{}) == why) labels.push_back(gpus.labels[i]);
     }
     const std::string_view word = number == 0 ? "yes" : key_of(why);
-    if (labels.size() == readings.size()) return std::string(word);
+    if (labels.size() == gpus.labels.size()) return std::string(word);
     if (labels.empty()) continue;
-    // A long list is cut, as with every eighth partition; JSON has it whole.
+    // A long list, as of every eighth partition, is only counted; JSON has it whole.
     const std::string list = render::list_labels(labels);
     parts.push_back(list.size() <= 8 ? fmt::format("{} {}", list, word)
                                      : fmt::format("{} on {} GPUs", word, labels.size()));
@@ -65,12 +69,24 @@ std::string availability(const GpuChoice& choice, std::span<const Reading> readi
   return join(parts, ", ");
 }
 
-std::string text_metrics(const GpuChoice& choice, std::span<const Reading> readings) {
+std::string text_metrics(const GpuChoice& choice, std::span<const Reading> all_readings) {
   constexpr size_t kLeastMeaningWidth = 24;
+  // A GPU that gives nothing is named once, not in every row.
+  Answering gpus;
+  render::AbsenceNotes silent;
+  for (size_t i = 0; i < all_readings.size(); ++i) {
+    if (const std::optional<Absence> why = render::common_absence(all_readings[i], every_metric())) {
+      silent.add(choice.gpus()[i].label, *why, "");
+    } else {
+      gpus.labels.push_back(choice.gpus()[i].label);
+      gpus.readings.push_back(all_readings[i]);
+    }
+  }
+  const std::vector<Reading>& readings = gpus.readings;
   std::vector<std::string> answers;
   size_t width = std::string_view("Available").size();
   for (const MetricInfo& info : all_metrics()) {
-    answers.push_back(availability(choice, readings, info));
+    answers.push_back(availability(gpus, info));
     width = std::max(width, answers.back().size());
   }
   render::TextLayout text(text_options_for(STDOUT_FILENO));
@@ -96,8 +112,10 @@ std::string text_metrics(const GpuChoice& choice, std::span<const Reading> readi
     if (std::none_of(answers.begin(), answers.end(), names_it)) continue;
     text.paragraph(fmt::format("{}: ", key_of(why)), meaning_of(why));
   }
-  text.paragraph("", readings.empty() ? "No GPU is visible here; gpuwhy devices says why."
-                                      : "Follow them with: gpuwhy watch -m NAME,NAME");
+  for (const std::string& problem : choice.problems()) text.paragraph("! ", problem, render::Style::bad);
+  for (const std::string& sentence : silent.sentences()) text.paragraph("! ", sentence, render::Style::bad);
+  text.paragraph("", all_readings.empty() ? "No GPU is visible here; gpuwhy devices says why."
+                                          : "Follow them with: gpuwhy watch -m NAME,NAME");
   return text.finish();
 }
 
@@ -107,7 +125,6 @@ int metrics_command(const GpuArguments& arguments) {
   GpuChoice choice(arguments);
   const std::span<const Reading> readings = choice.read_with_rates(MetricSet::all());
   const bool as_json = arguments.format == "json";
-  if (!as_json) choice.say_problems();
   write_output("", as_json ? json_metrics(choice, readings) : text_metrics(choice, readings));
   return 0;
 }

@@ -309,7 +309,7 @@ int watch_command(const WatchArguments& arguments) {
   const int64_t interval_ns = parse_interval(arguments.interval, kMillisecond);
   GpuChoice choice(arguments.gpus);
   arguments.node_power ? require_node_sensors(choice.reader(), wanted) : choice.require_any();
-  choice.say_problems();
+  for (const std::string& problem : choice.problems()) say(problem);
   Lines lines(choice, arguments, metrics);
 
   std::vector<Reading> readings;

@@ -16,9 +16,9 @@ int64_t whole(double value) {
 }
 
 bool follows(const std::string& label, const std::string& previous) {
-  char* end = nullptr;
-  const long number = std::strtol(previous.c_str(), &end, 10);
-  return *end == 0 && label == std::to_string(number + 1);
+  const size_t digits = previous.find_last_not_of("0123456789") + 1;
+  return label ==
+         previous.substr(0, digits) + std::to_string(std::strtol(&previous[digits], nullptr, 10) + 1);
 }
 
 }  // namespace
@@ -68,6 +68,14 @@ std::string format_memory(const Reading& reading) {
     return fmt::format("{:.{}f}", bytes / 0x1p30, bytes < 99.95 * 0x1p30 ? 1 : 0);
   };
   return fmt::format("{}/{} GiB", used ? gib(*used) : "-", gib(*total));
+}
+
+std::string format_power(const Reading& reading) {
+  if (reading.absence(Metric::power_w) == Absence::shared_sensor) return "shared";
+  const std::optional<double> power = reading.value(Metric::power_w);
+  const std::optional<double> cap = reading.value(Metric::power_cap_w);
+  return power && cap ? fmt::format("{:.0f}/{:.0f} W", *power, *cap)
+                      : format_metric(Metric::power_w, reading);
 }
 
 std::string throttle_words(const Reading& reading) {

@@ -15,6 +15,7 @@ std::string metric_heading(Metric metric);                         // "memory_us
 std::string format_metric(Metric metric, double value);            // "312 W", "1410 MHz"
 std::string format_metric(Metric metric, const Reading& reading);  // "-" if it is absent
 std::string format_memory(const Reading& reading);                 // "61.2/80.0 GiB"
+std::string format_power(const Reading& reading);                  // "312/700 W"
 std::string throttle_words(const Reading& reading);  // "too hot, at its power cap"; empty for none
 
 // A GPU's name without its maker, and with the kind of its partition: "H100 PCIe MIG 1g.10gb". Printable.
@@ -28,7 +29,7 @@ void add_columns(TextLayout& text, const std::vector<std::vector<std::string>>& 
 // The reason, if all the metrics are absent for the same one.
 std::optional<Absence> common_absence(const Reading& reading, std::span<const Metric> metrics);
 
-// "0-3,6": runs of numbers become ranges, and other labels stay.
+// "0-3,6,h0-h2"
 std::string list_labels(const std::vector<std::string>& labels);
 
 // Gathers absent values, to say each reason once.
