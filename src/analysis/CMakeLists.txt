@@ -1,5 +1,6 @@
 gpuwhy_component(analysis
-  SOURCES communication.cpp idle.cpp idle_tally.cpp
+  SOURCES communication.cpp device_load.cpp node_energy.cpp region_windows.cpp rules/telemetry_rules.cpp
+          idle.cpp idle_tally.cpp
           indexed_process.cpp intervals.cpp losses.cpp rank_summary.cpp report.cpp short_name.cpp
           timeline.cpp totals.cpp untraced.cpp waits.cpp
           rules/copy_bound.cpp rules/exposed_comm.cpp rules/gpu_idle.cpp rules/hot_kernel.cpp

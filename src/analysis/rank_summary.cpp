@@ -29,19 +29,25 @@ struct UsedDevice {
   std::vector<PlacedWork> work;
 };
 
-void place_work(const IndexedProcess& indexed, std::map<std::string, UsedDevice>& devices) {
+// Returns the keys of the devices that ran work, by their index in the process.
+std::vector<std::string> place_work(const IndexedProcess& indexed,
+                                    std::map<std::string, UsedDevice>& devices) {
   const model::Process& process = indexed.process();
   std::unordered_map<uint16_t, UsedDevice*> by_index;
+  std::vector<std::string> keys;
   for (const model::Work& work : process.work) {
     UsedDevice*& used = by_index[work.device];
     if (used == nullptr) {
       const bool described = work.device < process.info.devices.size();
       const model::Device device =
           described ? process.info.devices[work.device] : model::Device{.ordinal = work.device};
-      used = &devices.try_emplace(key_of(device, process.info), UsedDevice{device}).first->second;
+      keys.resize(std::max<size_t>(keys.size(), work.device + 1));
+      keys[work.device] = key_of(device, process.info);
+      used = &devices.try_emplace(keys[work.device], UsedDevice{device}).first->second;
     }
     used->work.push_back({&work, &indexed});
   }
+  return keys;
 }
 
 void add_process(const model::Process& process, RankSummary& summary) {
@@ -92,11 +98,13 @@ void merge_costs(model::Costs& into, const model::Costs& more) {
   into.launch_ps = std::max(into.launch_ps, more.launch_ps);
 }
 
-RankSummary summarise_rank(model::Rank& rank, Totals& totals) {
+RankSummary summarise_rank(model::Rank& rank, Totals& totals, NodeActivity* activity) {
   RankSummary summary{
       .number = rank.number, .host = rank.host, .ending = rank.ending, .wall_ns = rank.life.length()};
   std::deque<IndexedProcess> indexed;
   std::map<std::string, UsedDevice> devices;
+  std::vector<const IndexedProcess*> processes;
+  std::vector<std::vector<std::string>> keys;
   for (model::Process& process : rank.processes) {
     add_process(process, summary);
     indexed.emplace_back(process);
@@ -104,8 +112,10 @@ RankSummary summarise_rank(model::Rank& rank, Totals& totals) {
     add_totals(indexed.back(), totals);
     add_waits(indexed.back(), totals);
     add_communication(process, rank.number, totals);
-    place_work(indexed.back(), devices);
+    processes.push_back(&indexed.back());
+    keys.push_back(place_work(indexed.back(), devices));
   }
+  if (activity != nullptr) add_region_windows(processes, keys, *activity);
 
   for (auto& [key, used] : devices) {
     // A rank whose own times were lost to damage has only its work to go by.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/gpu_summary.h"
+#include "analysis/node_energy.h"
 #include "model/job.h"
 
 namespace gpuwhy::analysis {
@@ -37,8 +38,8 @@ struct RankSummary {
   model::Costs costs;  // summed, but `event_ps` and `launch_ps` are the largest
 };
 
-// Sorts the rank's rows.
-RankSummary summarise_rank(model::Rank& rank, Totals& totals);
+// Sorts the rank's rows. `activity` is null if the job has no telemetry.
+RankSummary summarise_rank(model::Rank& rank, Totals& totals, NodeActivity* activity = nullptr);
 
 // Null if none of that kind is open.
 const OpenWork* oldest_open_work(const RankSummary& rank, model::OpenKind kind);

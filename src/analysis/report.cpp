@@ -1,6 +1,9 @@
 #include "analysis/report.h"
 
+#include <fmt/core.h>
+
 #include <mutex>
+#include <numeric>
 #include <set>
 
 #include "analysis/losses.h"
@@ -38,6 +41,7 @@ void rank_totals(Totals& totals, Report& report) {
   report.counts = ranked(totals.counts, by_calls);
   report.communication = ranked(totals.communication, by_time);
   report.peers = ranked(totals.peers, [](const Stats& stats) { return stats.bytes; });
+  report.counted = std::move(totals.counted);
   report.samples = ranked(totals.samples, by_time);
   for (auto& [name, stats] : ranked(totals.waits, by_time)) {
     WaitSummary wait{stats.calls, stats.total_ns, stats.total_ns,
@@ -108,6 +112,133 @@ void gather_ranks(Report& report) {
   report.run.sources_seen.assign(sources.begin(), sources.end());
 }
 
+// Ranks are read node by node, and a node's samples after its last rank, so that the times of regions are
+// kept for only a few nodes at once.
+class NodeQueue {
+ public:
+  explicit NodeQueue(const model::Job& job) : job_(job), nodes_(job.telemetry.size()) {
+    std::map<std::string_view, size_t> by_host;
+    for (const model::NodeTelemetry& node : job.telemetry) by_host.emplace(node.host, by_host.size());
+    for (size_t part = 0; part < job.parts.size(); ++part) {
+      const auto found = part < job.part_hosts.size() ? by_host.find(job.part_hosts[part]) : by_host.end();
+      node_of_part_.push_back(found != by_host.end() ? found->second : nodes_.size());
+      if (found != by_host.end()) ++nodes_[found->second].parts_left;
+    }
+  }
+
+  std::vector<size_t> order_of_parts() const {
+    std::vector<size_t> order(node_of_part_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](size_t part) { return node_of_part_[part]; });
+    return order;
+  }
+
+  void add(size_t part, NodeActivity activity) {
+    const size_t index = node_of_part_[part];
+    std::unique_lock lock(mutex_);
+    if (index == nodes_.size()) {
+      for (const auto& [key, traced] : activity.traced) {
+        if (!has_telemetry(traced.device)) continue;
+        for (const auto& [name, windows] : traced.regions) unsampled_regions_.insert(name);
+      }
+      return;
+    }
+    nodes_[index].activity.merge(std::move(activity));
+    if (--nodes_[index].parts_left > 0) return;
+    lock.unlock();
+    summarise(index);
+  }
+
+  void finish(Report& report) {
+    parallel_for(nodes_.size(), [&](size_t index) { summarise(index); });
+    for (Node& node : nodes_) report.nodes.push_back(std::move(node.summary));
+    for (const std::string& name : unsampled_regions_) add_energy(report.region_energy, name, kNotSampled);
+  }
+
+ private:
+  struct Node {
+    size_t parts_left = 0;
+    NodeActivity activity;
+    NodeSummary summary;
+    bool summarised = false;
+  };
+
+  void summarise(size_t index) {
+    Node& node = nodes_[index];
+    if (std::exchange(node.summarised, true)) return;
+    node.summary = summarise_node(job_.telemetry[index], std::move(node.activity));
+  }
+
+  const model::Job& job_;
+  std::vector<Node> nodes_;
+  std::vector<size_t> node_of_part_;  // past the last, if its host has no telemetry
+  std::set<std::string> unsampled_regions_;
+  std::mutex mutex_;
+};
+
+// GPUs that were only sampled follow the traced ones.
+void join_sampled_gpus(Report& report) {
+  std::map<std::string, size_t> places;
+  for (const DeviceSummary& device : report.devices) places.emplace(device.key, places.size());
+  for (NodeSummary& node : report.nodes) {
+    for (SampledGpu& gpu : std::exchange(node.gpus, {})) {
+      const model::SampledDevice& device = gpu.device;
+      if (gpu.traced_as.empty()) {
+        report.devices.push_back({{device.vendor, device.name, device.uuid, device.pci}, node.host});
+      }
+      // Two runtimes may each name it in their own way.
+      for (const std::string& key : gpu.traced_as) {
+        report.devices[places.at(key)].energy = {.absence = key_of(Absence::shared_sensor),
+                                                 .explanation = meaning_of(Absence::shared_sensor)};
+      }
+      DeviceSummary& summary =
+          gpu.traced_as.empty() ? report.devices.back() : report.devices[places.at(gpu.traced_as[0])];
+      summary.energy = gpu.energy;
+      summary.sampled = std::move(gpu);
+    }
+  }
+}
+
+void gather_energy(Report& report) {
+  if (report.nodes.empty()) return;
+  join_sampled_gpus(report);
+  std::set<std::string> warnings;
+  std::set<std::string_view> hosts;
+  for (const RankSummary& rank : report.ranks) hosts.insert(rank.host);
+  for (NodeSummary& node : report.nodes) {
+    hosts.insert(node.host);
+    warnings.insert(node.warnings.begin(), node.warnings.end());
+    if (node.gpu) add_energy(report.gpu_energy, *node.gpu);
+    for (const auto& [name, energy] : std::exchange(node.regions, {}))
+      add_energy(report.region_energy, name, energy);
+  }
+  const auto sum_over_nodes = [&](std::optional<Energy> NodeSummary::*part) {
+    std::optional<Energy> sum;
+    if (hosts.size() > report.nodes.size()) return sum;
+    for (const NodeSummary& node : report.nodes) add_energy(sum, (node.*part).value_or(kNotSampled));
+    return sum;
+  };
+  report.node_energy = sum_over_nodes(&NodeSummary::node);
+  report.cpu_energy = sum_over_nodes(&NodeSummary::cpu);
+  report.memory_energy = sum_over_nodes(&NodeSummary::memory);
+  report.warnings.insert(report.warnings.end(), warnings.begin(), warnings.end());
+
+  int64_t unsampled = 0;
+  for (DeviceSummary& device : report.devices) {
+    if (device.energy || !has_telemetry(device.device)) continue;
+    device.energy = kNotSampled;
+    ++unsampled;
+  }
+  if (unsampled == 0) return;
+  const bool others_measured = report.gpu_energy.has_value();
+  add_energy(report.gpu_energy, kNotSampled);
+  if (!others_measured) return;
+  report.warnings.push_back(fmt::format(
+      "{} not sampled, so the job's energy is unknown; start gpuwhy run on each node (srun gpuwhy run ...), "
+      "with the program's GPUs visible to it",
+      count_of(unsampled, "GPU that ran work was", "GPUs that ran work were")));
+}
+
 }  // namespace
 
 Report analyse(const model::Job& job) {
@@ -119,11 +250,19 @@ Report analyse(const model::Job& job) {
   std::vector<Summarised> parts(job.parts.size());
   Totals totals;
   std::mutex totals_mutex;
-  parallel_for(parts.size(), [&](size_t index) {
+  NodeQueue nodes(job);
+  const std::vector<size_t> order = nodes.order_of_parts();
+  parallel_for(parts.size(), [&](size_t turn) {
+    const size_t index = order[turn];
     model::Part part = job.parts[index]();
     Totals own;
+    NodeActivity activity;
     parts[index] = {{}, std::move(part.warnings), part.events_lost};
-    for (model::Rank& rank : part.ranks) parts[index].ranks.push_back(summarise_rank(rank, own));
+    for (model::Rank& rank : part.ranks) {
+      parts[index].ranks.push_back(summarise_rank(rank, own, job.telemetry.empty() ? nullptr : &activity));
+    }
+    part = {};
+    nodes.add(index, std::move(activity));
     const std::lock_guard lock(totals_mutex);
     totals.merge(std::move(own));
   });
@@ -141,7 +280,9 @@ Report analyse(const model::Job& job) {
   warn_of_losses(job, report);
   warn_of_untraced_runtimes(report);
   merge_costs(report.overhead.costs, {.dropped = events_lost});
-  report.findings = find_causes(report.ranks);
+  nodes.finish(report);
+  gather_energy(report);
+  report.findings = find_causes(report);
   report.verdict = verdict_on(report);
   return report;
 }

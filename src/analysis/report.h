@@ -31,7 +31,9 @@ struct WaitSummary {
 struct DeviceSummary {
   model::Device device;
   std::string host;
-  std::string key;
+  std::string key;  // empty if it ran no traced work
+  std::optional<SampledGpu> sampled;
+  std::optional<Energy> energy;  // empty if the job has no telemetry
 };
 
 struct Overhead {
@@ -57,10 +59,19 @@ struct Report {
   RankedBy<SampleKey> samples;
   Ranked<WaitSummary> waits;
   std::vector<std::pair<IdleKey, int64_t>> idle;
+  std::vector<NodeSummary> nodes;  // that have telemetry; their GPUs are in `devices`
+  std::optional<Energy> gpu_energy, node_energy, cpu_energy, memory_energy;
+  ByName<Energy> region_energy;
+  std::map<std::string, std::map<std::string, double>> counted;  // by region and unit
   Overhead overhead;
   std::vector<std::string> warnings;
 
   bool imported() const { return run.ending.status == model::Status::imported; }
+  bool has_traced_work() const { return !devices.empty() && !devices[0].key.empty(); }
+  std::optional<Energy> energy_of(const std::string& region) const {
+    const auto found = region_energy.find(region);
+    return found != region_energy.end() ? std::optional(found->second) : std::nullopt;
+  }
 };
 
 // Loads the job's parts side by side, and keeps only their summaries. Throws Error.

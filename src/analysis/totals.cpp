@@ -184,6 +184,9 @@ void Totals::merge(Totals&& other) {
     merge_maps(into.on, from.on, add_to);
   });
   merge_maps(idle, other.idle, add_to);
+  for (const auto& [region, units] : other.counted) {
+    for (const auto& [unit, amount] : units) counted[region][unit] += amount;
+  }
 }
 
 const char* name_of(IdleCause cause) {
@@ -204,6 +207,9 @@ void add_totals(const IndexedProcess& indexed, Totals& totals) {
   add_calls(indexed.process(), totals);
   add_ranges(indexed, totals);
   add_samples(indexed.process(), totals);
+  for (const model::Counted& counted : indexed.process().info.counted) {
+    totals.counted[counted.region][counted.unit] += counted.amount;
+  }
   for (const model::Count& count : indexed.process().info.counts)
     totals.counts[count.name].merge({.calls = count.count});
 }

@@ -104,6 +104,7 @@ struct Totals {
   std::map<CommunicationKey, Stats> communication;
   std::map<PeerKey, Stats> peers;
   std::map<SampleKey, Stats> samples;
+  std::map<std::string, std::map<std::string, double>> counted;  // by region and unit
 
   void merge(Totals&& other);
 };

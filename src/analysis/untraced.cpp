@@ -72,7 +72,17 @@ void warn_of_untraced_runtimes(Report& report) {
 std::string why_no_work(const Report& report) {
   const RunSummary& run = report.run;
   const bool command_known = !run.arguments.empty();
-  if (!report.findings.empty()) return "No GPU work finished.";
+  const auto unfinished = [](const Finding& finding) { return finding.id == "unfinished-work"; };
+  if (std::ranges::any_of(report.findings, unfinished)) return "No GPU work finished.";
+  TimeMean utilization;
+  for (const DeviceSummary& device : report.devices) {
+    if (!device.sampled || !device.sampled->used || device.sampled->load.active_ns == 0) continue;
+    utilization.add(device.sampled->load.utilization.mean(), 1);
+  }
+  if (const auto percent = utilization.mean()) {
+    return fmt::format("No GPU work was traced, but samples show {} at {:.0f}% utilisation.",
+                       count_of(utilization.ns, "GPU"), *percent);
+  }
   if (report.imported()) {
     return lists(run.sources_seen, "kineto") ? "This trace has no kernels or copies. Was "
                                                "ProfilerActivity.CUDA among the profiler's activities?"

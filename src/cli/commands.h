@@ -16,6 +16,7 @@ struct RunArguments {
   std::string delay;
   std::string duration;
   std::string memory;
+  std::string telemetry_interval;
   std::string amd_tool = "auto";
   int sample_hz = 0;
   bool sample_by_interrupt = false;

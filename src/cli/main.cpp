@@ -41,6 +41,9 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
       ->type_name("HZ");
   run->add_flag("--sample-interrupt", arguments.sample_by_interrupt,
                 "Without perf events, stop running threads briefly to sample them");
+  run->add_option("--telemetry-interval", arguments.telemetry_interval,
+                  "Time between samples of power, clocks and memory (default: 100ms)")
+      ->type_name("TIME");
   run->add_option("--amd-tool", arguments.amd_tool,
                   "What traces AMD GPUs: auto (default), sdk, rocprofv3 or rocprof")
       ->check(CLI::IsMember({"auto", "sdk", "rocprofv3", "rocprof"}).description(""))
@@ -48,9 +51,9 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
   run->add_flag("-q,--quiet", arguments.quiet, "Print no verdict");
   run->add_option("command", arguments.command, "The command and its arguments, after --")->type_name("");
   run->footer(
-      "Sources: cuda, hip, opencl, openmp, openacc, kokkos, mpi, nccl, nvtx, roctx, regions, stacks.\n"
-      "Not part of all: all-calls, unified-memory. no-SOURCE leaves one out; none records nothing.\n"
-      "Exits as the command did.\n\nExamples:\n"
+      "Sources: cuda, hip, opencl, openmp, openacc, kokkos, mpi, nccl, nvtx, roctx, regions, stacks,\n"
+      "telemetry. Not part of all: all-calls, unified-memory.\n"
+      "no-SOURCE leaves one out; none records nothing. Exits as the command did.\n\nExamples:\n"
       "  gpuwhy run -- ./app --size 512\n"
       "  srun -n 16 gpuwhy run --delay 30s --duration 10s -- ./app\n"
       "  gpuwhy run --region 'step*' -- python train.py");

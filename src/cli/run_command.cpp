@@ -8,6 +8,7 @@
 #include "cli/terminal.h"
 #include "collect/child.h"
 #include "collect/run.h"
+#include "collect/telemetry_sampler.h"
 #include "import/formats.h"
 #include "recording/folder.h"
 #include "recording/reader.h"
@@ -19,6 +20,7 @@ namespace {
 
 // An allocation is not held, nor its memory taken, for more analysis than a few seconds allow.
 constexpr int64_t kMostEventsForVerdict = 10'000'000;
+constexpr int64_t kMostTelemetryForVerdict = 64 * kMiB;
 constexpr size_t kRowsInVerdict = 5;
 
 uint32_t sources_named(std::string_view name) {
@@ -91,6 +93,8 @@ collect::RunOptions options_from(const RunArguments& arguments) {
       .amd_tool = parse_amd_tool(arguments.amd_tool),
       .sample_hz = arguments.sample_hz > 0 ? std::optional<int64_t>(arguments.sample_hz) : std::nullopt,
       .sample_by_interrupt = arguments.sample_by_interrupt,
+      .telemetry_interval_ns =
+          parse_option("--telemetry-interval", arguments.telemetry_interval, parse_duration),
       .own_arguments = arguments.own_arguments};
   if (options.command.empty()) throw Error("run needs a command, as in: gpuwhy run -- ./app");
   if (!arguments.trace.empty()) options.sources = parse_sources(arguments.trace);
@@ -102,6 +106,13 @@ collect::RunOptions options_from(const RunArguments& arguments) {
   if (options.amd_tool != collect::AmdTool::automatic &&
       (options.sources.value_or(wire::kHip) & wire::kHip) == 0) {
     throw Error("--amd-tool needs the source hip; add it to --trace");
+  }
+  if (const auto ns = options.telemetry_interval_ns) {
+    if (*ns < 10 * kMillisecond || *ns > 60 * kSecond)
+      throw Error("--telemetry-interval must be between 10ms and 1m");
+    if ((options.sources.value_or(wire::kTelemetry) & wire::kTelemetry) == 0) {
+      throw Error("--telemetry-interval needs the source telemetry; add it to --trace");
+    }
   }
   check_regions(options);
   return options;
@@ -118,6 +129,8 @@ void print_verdict(const collect::RunResult& result) {
     return say(
         fmt::format("recorded {}; for the verdict: {}", count_of(job.events_stored, "event"), how_to_read));
   }
+  if (job.telemetry_bytes > kMostTelemetryForVerdict)
+    return say("recorded a long run; for the verdict: " + how_to_read);
   render::TextOptions options = text_options_for(STDERR_FILENO);
   options.rows = kRowsInVerdict;
   options.brief = true;
@@ -140,7 +153,8 @@ int run_command(const RunArguments& arguments) {
   } catch (const std::exception& error) {
     say(fmt::format("no verdict: {}", error.what()));
   }
-  if (result.ending.signal) collect::end_like(result.ending);
+  if (result.ending.signal || collect::TelemetrySampler::may_have_loaded_a_driver())
+    collect::end_like(result.ending);
   return static_cast<int>(result.ending.exit_code.value_or(1));
 }
 

@@ -13,6 +13,7 @@ namespace {
 
 // Half of the second that we promise to lose at most.
 constexpr int64_t kFlushNs = 500 * kMillisecond;
+constexpr int64_t kTelemetryIntervalNs = 100 * kMillisecond;
 
 // Each live process costs us a descriptor. The program, started already, keeps the limit that it was given.
 void allow_many_descriptors() {
@@ -46,8 +47,14 @@ std::optional<sampling::Settings> sampling_wanted(const RunOptions& options, int
 }  // namespace
 
 Collector::Collector(File file, model::Command command, Session* session, const RunOptions& options)
-    : writer_(std::move(file)), command_(std::move(command)), session_(session) {
+    : folder_(file.path().parent_path()),
+      writer_(std::move(file)),
+      command_(std::move(command)),
+      session_(session) {
   if (session_ != nullptr) sampling_ = sampling_wanted(options, command_.start_ns);
+  if ((sources_wanted(options, current_environment()) & wire::kTelemetry) != 0) {
+    telemetry_interval_ns_ = options.telemetry_interval_ns.value_or(kTelemetryIntervalNs);
+  }
   writer_.write_command(command_);
   next_flush_ns_ = command_.start_ns + kFlushNs;
 }
@@ -67,6 +74,7 @@ void Collector::try_to(Write write) {
 
 void Collector::start() {
   allow_many_descriptors();
+  if (telemetry_interval_ns_) telemetry_.emplace(command_, folder_, *telemetry_interval_ns_);
   try_to([&] { thread_ = std::thread([this] { work(); }); });
 }
 
@@ -129,6 +137,8 @@ int64_t Collector::pass(bool last) {
     write_command();
   }
 
+  if (last || (flush && now >= next_samples_ns_)) write_samples(now);
+
   int64_t due_ns = next_flush_ns_;
   for (auto process = processes_.begin(); process != processes_.end();) {
     due_ns = std::min(due_ns, wire::apply_window(process->header(), boot_time_ns()));
@@ -142,6 +152,16 @@ int64_t Collector::pass(bool last) {
     process = gone ? processes_.erase(process) : std::next(process);
   }
   return due_ns;
+}
+
+// Each block describes its devices anew, so blocks grow longer with the run.
+void Collector::write_samples(int64_t now) {
+  if (gave_up_) telemetry_.reset();  // for another collector to take over
+  if (!telemetry_) return;
+  next_samples_ns_ = now + std::min((now - command_.start_ns) / 50, 10 * kSecond);
+  try_to([&] {
+    for (const model::SampleBatch& batch : telemetry_->take()) writer_.write_samples(batch);
+  });
 }
 
 void Collector::write_command() {
@@ -159,6 +179,7 @@ bool Collector::finish(const model::Ending& ending) {
   wire::ring(doorbell());
   if (thread_.joinable()) thread_.join();
   if (session_ != nullptr) wire::store(session_->control().accepting, 0);
+  if (telemetry_) telemetry_->finish();
   pass(true);
   command_.ending = ending;
   command_.last_seen_ns = end_ns;

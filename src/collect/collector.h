@@ -7,6 +7,7 @@
 #include "collect/attached_process.h"
 #include "collect/options.h"
 #include "collect/session.h"
+#include "collect/telemetry_sampler.h"
 
 namespace gpuwhy::collect {
 
@@ -33,15 +34,20 @@ class Collector {
   void adopt_new_segments();
   void adopt(File file);
   void write_command();
+  void write_samples(int64_t now);
   template <class Write>
   void try_to(Write write);
   uint32_t& doorbell() { return session_ != nullptr ? session_->control().doorbell : own_doorbell_; }
 
+  Path folder_;
   recording::Writer writer_;
   model::Command command_;
   Session* session_;
   std::optional<sampling::Settings> sampling_;
   std::optional<sampling::Sampler> sampler_;
+  std::optional<int64_t> telemetry_interval_ns_;
+  std::optional<TelemetrySampler> telemetry_;
+  int64_t next_samples_ns_ = 0;
   std::list<AttachedProcess> processes_;
   uint32_t next_number_ = 0;
   uint32_t own_doorbell_ = 0;

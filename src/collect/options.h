@@ -25,6 +25,7 @@ struct RunOptions {
   AmdTool amd_tool = AmdTool::automatic;
   std::optional<int64_t> sample_hz;
   bool sample_by_interrupt = false;
+  std::optional<int64_t> telemetry_interval_ns;
   std::span<char> own_arguments;  // the memory that ps shows as our command line
 };
 

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "model/process.h"
+#include "model/telemetry.h"
 
 namespace gpuwhy::model {
 
@@ -50,6 +51,9 @@ struct Job {
   std::vector<std::string> warnings;
   int64_t events_lost = 0;
   int64_t events_stored = 0;  // if that is known before loading
+  std::vector<NodeTelemetry> telemetry;
+  int64_t telemetry_bytes = 0;          // as stored
+  std::vector<std::string> part_hosts;  // one for each part, if there is telemetry
 };
 
 }  // namespace gpuwhy::model

@@ -58,6 +58,11 @@ void write_job(const model::Job& job, ClaimedFile claimed, Converted& result) {
     result.events += part.events;
     result.warnings.insert(result.warnings.end(), part.warnings.begin(), part.warnings.end());
   }
+  for (const model::NodeTelemetry& node : job.telemetry) {
+    Writer writer(create_unique_file(claimed.folder, "telemetry"));
+    node.read([&](const model::SampleBatch& batch) { writer.write_samples(batch); });
+    writer.write_end();
+  }
   const model::Command unknown{.ending = {model::Status::lost}};
   write_command(std::move(claimed.file), job.commands.empty() ? unknown : job.commands[0], claimed.run_id);
   for (size_t index = 1; index < job.commands.size(); ++index) {

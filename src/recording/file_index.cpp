@@ -57,6 +57,7 @@ class Indexer {
 
   FileIndex run() {
     for (const Block& block : scan_.blocks) add(block);
+    index_.telemetry.file = file_.path();
     bool live = !closed_ && index_.command && collector_lives(*index_.command);
     for (auto& [number, process] : processes_) {
       process.file = file_.path();
@@ -102,7 +103,8 @@ class Indexer {
         closed_ = true;
         return;
       case BlockType::telemetry:
-        break;
+        index_.telemetry.bytes += block.header.stored_bytes;
+        return index_.telemetry.offsets.push_back(block.offset);
     }
     ++unknown_blocks_;
   }

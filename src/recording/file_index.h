@@ -11,10 +11,17 @@ struct StoredProcess {
   std::vector<Block> blocks;               // of events
 };
 
+struct StoredTelemetry {
+  Path file;
+  std::vector<uint64_t> offsets;  // of its blocks
+  int64_t bytes = 0;
+};
+
 // What one file of a recording holds, found without decoding its events.
 struct FileIndex {
   std::optional<model::Command> command;
   std::vector<StoredProcess> processes;
+  StoredTelemetry telemetry;
   std::vector<std::string> warnings;
   int64_t events_lost = 0;
 };

@@ -53,6 +53,55 @@ auto fields(Is<model::Command> auto& c) {
                   c.wall_offset_ns, c.sources, c.regions, c.collector_pid, c.collector_birth, c.pid_space,
                   c.collector_cpu_ns, c.warnings, c.libraries);
 }
+auto fields(Is<model::SampledDevice> auto& d) {
+  return std::tie(d.part, d.vendor, d.name, d.uuid, d.pci, d.partition, d.visible, d.allocated, d.split,
+                  d.sensor, d.owns_sensor, d.shares_sensor, d.update_period_ns, d.averaging_ns,
+                  d.energy_step_j, d.interval_ns);
+}
+auto fields(Is<model::SampleSeries> auto& s) {
+  return std::tie(s.device, s.samples);
+}
+auto fields(Is<model::SampleBatch> auto& b) {
+  return std::tie(b.host, b.series, b.warnings);
+}
+
+using Samples = std::vector<model::Sample>;
+
+// The counts of rows and columns, then each column as differences from the row before.
+void put_samples(protozero::pbf_writer& writer, uint32_t number, const Samples& samples) {
+  if (samples.empty()) return;
+  protozero::packed_field_sint64 packed(writer, number);
+  packed.add_element(static_cast<int64_t>(samples.size()));
+  packed.add_element(model::Sample::kColumns);
+  for (size_t column = 0; column < model::Sample::kColumns; ++column) {
+    int64_t previous = 0;
+    for (const model::Sample& sample : samples) {
+      packed.add_element(sample.columns[column] - std::exchange(previous, sample.columns[column]));
+    }
+  }
+}
+
+void get_samples(protozero::data_view bytes, Samples& samples) {
+  using model::Sample;
+  const char* next = bytes.data();
+  const auto take = [&](int64_t base, int64_t least) {
+    const int64_t stored =
+        protozero::decode_zigzag64(protozero::decode_varint(&next, bytes.data() + bytes.size()));
+    if (stored < least - base || stored > Sample::kLargest - base)
+      throw protozero::invalid_length_exception();
+    return base + stored;
+  };
+  const auto rows = static_cast<size_t>(take(0, 1));
+  const auto columns = static_cast<size_t>(take(0, Sample::kFirstMetric));
+  if (rows > bytes.size() / columns) throw protozero::invalid_length_exception();
+  samples.assign(rows, {});
+  for (size_t column = 0; column < std::min(columns, Sample::kColumns); ++column) {
+    int64_t value = 0;
+    for (Sample& sample : samples) {
+      sample.columns[column] = value = take(value, column <= Sample::kEnergyBreaks ? 0 : -UINT8_MAX);
+    }
+  }
+}
 
 template <class Message, class Visit>
 void for_each_field(Message& message, Visit visit) {
@@ -72,6 +121,8 @@ void put(protozero::pbf_writer& writer, uint32_t number, const Value& value) {
     if (value) writer.add_sint64(number, *value);
   } else if constexpr (std::is_same_v<Value, Environment>) {
     for (const auto& [name, text] : value) put(writer, number, Variable(name, text));
+  } else if constexpr (std::is_same_v<Value, Samples>) {
+    put_samples(writer, number, value);
   } else if constexpr (requires { value.begin(); }) {
     for (const auto& item : value) put(writer, number, item);
   } else {
@@ -103,6 +154,9 @@ void get(protozero::pbf_reader& reader, Value& value) {
     Variable variable;
     get(reader, variable);
     value.insert(variable);
+  } else if constexpr (std::is_same_v<Value, Samples>) {
+    expect(reader, protozero::pbf_wire_type::length_delimited);
+    get_samples(reader.get_view(), value);
   } else if constexpr (requires { value.begin(); }) {
     get(reader, value.emplace_back());
   } else {
@@ -157,6 +211,20 @@ std::string encode_command(const model::Command& command) {
 
 std::string encode_process_info(const model::ProcessInfo& info) {
   return encode(info);
+}
+
+std::string encode_samples(const model::SampleBatch& batch) {
+  return encode(batch);
+}
+
+std::optional<model::SampleBatch> decode_samples(std::string_view payload) {
+  model::SampleBatch batch;
+  try {
+    get_message(protozero::pbf_reader(payload.data(), payload.size()), batch);
+  } catch (const protozero::exception&) {
+    return std::nullopt;
+  }
+  return batch;
 }
 
 std::optional<model::Command> decode_command(std::string_view payload) {

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "model/launcher.h"
 #include "recording/file_index.h"
+#include "recording/stored_telemetry.h"
 #include "recording/tool_rows.h"
 
 namespace gpuwhy::recording {
@@ -142,6 +143,17 @@ model::Process load_with_tool_rows(const StoredRank& rank, size_t index, model::
   return merge_tool_rows(std::move(seen_by_agent), seen_by_tool);
 }
 
+// Where its GPUs are: a launcher may run elsewhere.
+std::string host_of(const StoredRank& rank) {
+  std::string host = rank.command ? rank.command->host : "";
+  for (const StoredProcess& process : rank.processes) {
+    if (!process.info) continue;
+    if (!process.info->devices.empty()) return process.info->host;
+    if (host.empty()) host = process.info->host;
+  }
+  return host;
+}
+
 model::Part load_rank(std::optional<int64_t> number, const StoredRank& stored) {
   model::Part part;
   model::Rank& rank = part.ranks.emplace_back();
@@ -215,6 +227,7 @@ model::Job open_recording(const std::vector<Path>& files) {
     for (const StoredProcess& process : file.processes) {
       for (const Block& block : process.blocks) job.events_stored += block.header.events;
     }
+    job.telemetry_bytes += file.telemetry.bytes;
     if (!file.command) continue;
     job.commands.push_back(*file.command);
     if (file.command->run_id != job.commands[0].run_id) {
@@ -222,7 +235,9 @@ model::Job open_recording(const std::vector<Path>& files) {
                   job.commands[0].run_id, file.command->run_id);
     }
   }
+  job.telemetry = gather_telemetry(indexes);
   for (auto& [key, rank] : group_into_ranks(indexes)) {
+    job.part_hosts.push_back(host_of(rank));
     job.parts.emplace_back(
         [number = key.first, stored = std::move(rank)] { return load_rank(number, stored); });
   }

@@ -36,6 +36,10 @@ void Writer::write_events(uint32_t number, const model::Process& process) {
   }
 }
 
+void Writer::write_samples(const model::SampleBatch& batch) {
+  write_block(wire::BlockType::telemetry, 0, 0, encode_samples(batch));
+}
+
 void Writer::write_end() {
   write_block(wire::BlockType::end, 0, 0, {});
 }

@@ -19,6 +19,7 @@ class Writer {
   // `number` tells this file's processes apart.
   void write_info(uint32_t number, const model::ProcessInfo& info);
   void write_events(uint32_t number, const model::Process& process);
+  void write_samples(const model::SampleBatch& batch);
   void write_end();
 
  private:

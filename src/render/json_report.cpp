@@ -19,11 +19,20 @@ std::optional<int64_t> only_if(bool known, int64_t value) {
   return known ? std::optional(value) : std::nullopt;
 }
 
+// To a millionth, which no sensor resolves.
+std::optional<double> rounded(std::optional<double> value) {
+  return value ? std::optional(std::round(*value * 1e6) / 1e6) : std::nullopt;
+}
+
+std::optional<double> joules_of(const std::optional<Energy>& energy) {
+  return energy && energy->known() ? rounded(energy->joules) : std::nullopt;
+}
+
 class JsonReport {
  public:
   explicit JsonReport(const Report& report) : report_(report) {
     for (const DeviceSummary& device : report.devices) {
-      device_places_.emplace(device.key, device_places_.size());
+      if (!device.key.empty()) device_places_.emplace(device.key, device_places_.size());
     }
   }
 
@@ -38,6 +47,7 @@ class JsonReport {
       write_host();
       write_communication();
       json_.objects("devices", report_.devices, [&](const DeviceSummary& device) { write_device(device); });
+      json_.key("energy").object([&] { write_job_energy(); });
       json_.member("roofline", std::vector<int64_t>());
       json_.key("overhead").object([&] { write_overhead(report_.overhead); });
       json_.member("warnings", report_.warnings);
@@ -179,10 +189,7 @@ class JsonReport {
       json_.member("name", row.first);
       json_.member("count", row.second.calls);
     });
-    write_table("regions", "name", report_.regions, [&](const Stats& stats) {
-      json_.member("gpu_ns", only_if(!report_.devices.empty(), stats.gpu_ns));
-      json_.member("energy_j", std::nullopt);
-    });
+    json_.objects("regions", report_.regions, [&](const auto& row) { write_region(row.first, row.second); });
     json_.objects("marks", report_.marks, [&](const auto& row) {
       json_.member("name", row.first);
       json_.member("calls", row.second.calls);
@@ -214,7 +221,83 @@ class JsonReport {
     json_.member("uuid", if_known(summary.device.uuid));
     json_.member("pci", if_known(summary.device.pci));
     json_.member("host", if_known(summary.host));
-    json_.member("energy_j", std::nullopt);
+    write_energy(summary.energy);
+    const bool measured = summary.energy && summary.energy->known();
+    const auto source = measured && summary.energy->from_counter ? "counter" : "power";
+    json_.member("energy_source", measured ? std::optional<std::string_view>(source) : std::nullopt);
+    json_.member("mean_power_w", rounded(mean_power_w(summary.energy)));
+    const SampledGpu unsampled;
+    const SampledGpu& gpu = summary.sampled ? *summary.sampled : unsampled;
+    const auto if_sampled = [&](auto value) { return summary.sampled ? std::optional(value) : std::nullopt; };
+    const auto whole = [](std::optional<double> value) {
+      return only_if(value.has_value(), std::llround(value.value_or(0)));
+    };
+    json_.member("peak_power_w", rounded(gpu.load.peak_power_w));
+    json_.member("power_cap_w", rounded(gpu.load.power_cap_w));
+    json_.member("peak_memory_bytes", whole(gpu.load.peak_memory_bytes));
+    json_.member("memory_total_bytes", whole(gpu.load.memory_total_bytes));
+    json_.member("utilization_percent", rounded(gpu.load.utilization.mean()));
+    json_.member("sm_active_percent", rounded(gpu.load.sm_active.mean()));
+    json_.member("peak_temperature_c", rounded(gpu.load.peak_temperature_c));
+    json_.member("throttle_reasons", gpu.load.knows_throttling
+                                         ? std::optional(split(throttle_keys(gpu.load.throttle_reasons), ','))
+                                         : std::nullopt);
+    json_.member("samples", gpu.load.samples);
+    json_.member("sampled_ns", if_sampled(gpu.load.sampled_ns()));
+    json_.member("partition", gpu.device.partition);
+    json_.member("power_sensor", if_known(gpu.device.sensor));
+    json_.member("used", gpu.used || !summary.key.empty());
+    json_.member("used_by_others", if_sampled(gpu.others));
+    json_.member("in_total", if_sampled(gpu.counted));
+  }
+
+  void write_energy(const std::optional<Energy>& energy) {
+    const bool known = energy && energy->known();
+    json_.member("energy_j", joules_of(energy));
+    json_.member("energy_uncertainty_j", known ? rounded(energy->uncertainty_j()) : std::nullopt);
+    json_.member("energy_absence", energy && !known ? std::optional(energy->absence) : std::nullopt);
+  }
+
+  void write_region(const std::string& name, const Stats& stats) {
+    json_.member("name", name);
+    json_.member("calls", stats.calls);
+    json_.member("total_ns", stats.total_ns);
+    json_.member("gpu_ns", only_if(report_.has_traced_work(), stats.gpu_ns));
+    const std::optional<Energy> energy = report_.energy_of(name);
+    const bool known = energy && energy->known();
+    write_energy(energy);
+    json_.member("energy_too_short", known ? std::optional(energy->too_short) : std::nullopt);
+    const auto counted = report_.counted.find(name);
+    const std::map<std::string, double> none;
+    json_.objects("counted", counted != report_.counted.end() ? counted->second : none, [&](const auto& row) {
+      const bool divides = known && row.second > 0;
+      json_.member("unit", row.first);
+      json_.member("amount", row.second);
+      json_.member("energy_per_unit_j", divides ? std::optional(energy->joules / row.second) : std::nullopt);
+      json_.member("energy_per_unit_uncertainty_j",
+                   divides ? std::optional(energy->uncertainty_j() / row.second) : std::nullopt);
+    });
+  }
+
+  void write_part(std::string_view name, const std::optional<Energy>& energy) {
+    const bool known = energy && energy->known();
+    json_.member(std::string(name) + "_j", joules_of(energy));
+    json_.member(std::string(name) + "_uncertainty_j",
+                 known ? rounded(energy->uncertainty_j()) : std::nullopt);
+  }
+
+  void write_job_energy() {
+    write_part("gpu", report_.gpu_energy);
+    write_part("node", report_.node_energy);
+    write_part("cpu", report_.cpu_energy);
+    write_part("memory", report_.memory_energy);
+    json_.objects("nodes", report_.nodes, [&](const NodeSummary& node) {
+      json_.member("host", if_known(node.host));
+      write_part("gpu", node.gpu);
+      write_part("node", node.node);
+      write_part("cpu", node.cpu);
+      write_part("memory", node.memory);
+    });
   }
 
   void write_overhead(const Overhead& overhead) {

@@ -57,7 +57,7 @@ void write_findings(const Report& report, TextLayout& layout) {
   int number = 0;
   for (const Finding& finding : report.findings) {
     std::string tags = finding.severity == Severity::info ? "note: " + finding.id : finding.id;
-    tags += ", " + format_duration(finding.cost_ns);
+    if (finding.cost_ns > 0) tags += ", " + format_duration(finding.cost_ns);
     if (report.ranks.size() > 1 && !finding.ranks.empty()) {
       tags +=
           fmt::format(", {} {}", finding.ranks.size() > 1 ? "ranks" : "rank", format_ranks(finding.ranks));

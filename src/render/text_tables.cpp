@@ -210,6 +210,128 @@ void write_regions(const Report& report, TextLayout& layout) {
               });
 }
 
+// Three digits, with a prefix.
+std::string format_energy(double joules) {
+  constexpr const char* kUnits[] = {"nJ", "uJ", "mJ", "J", "kJ", "MJ", "GJ", "TJ"};
+  if (joules == 0) return "0 J";
+  double value = joules * 1e9;
+  size_t unit = 0;
+  for (; value >= 999.5 && unit + 1 < std::size(kUnits); ++unit) value /= 1000;
+  return fmt::format("{:.{}f} {}", value, value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2, kUnits[unit]);
+}
+
+Cells energy_cells(const std::optional<Energy>& energy, double units = 1) {
+  if (!energy || !energy->known() || !(units > 0)) return {"-", "-"};
+  return {(energy->too_short ? "~" : "") + format_energy(energy->joules / units),
+          format_energy(energy->uncertainty_j() / units)};
+}
+
+std::string figure_or_dash(std::optional<double> value, const char* unit) {
+  return value ? fmt::format("{:.0f}{}", *value, unit) : "-";
+}
+
+std::string describe_sampled(const DeviceSummary& summary, const SampledGpu& gpu, bool with_host) {
+  std::vector<std::string> notes;
+  if (!gpu.used) notes.emplace_back(gpu.others || !gpu.device.visible ? "not this job's" : "unused");
+  if (gpu.used && gpu.others) notes.emplace_back("shared");
+  if (gpu.device.shares_sensor) {
+    notes.emplace_back(gpu.device.owns_sensor ? "whole card's power" : "shared sensor");
+  } else if (!gpu.energy.known()) {
+    notes.emplace_back(gpu.energy.absence);
+  }
+  const std::string& pci = gpu.device.pci;
+  return fmt::format("{}{}{} {}{}", with_host ? summary.host + " " : "",
+                     pci.starts_with("0000:") ? pci.substr(5) : pci,
+                     gpu.device.partition ? fmt::format("/{}", *gpu.device.partition) : "", gpu.device.name,
+                     notes.empty() ? "" : " (" + join(notes, ", ") + ")");
+}
+
+void write_device_energy(const Report& report, TextLayout& layout) {
+  std::vector<std::pair<const DeviceSummary*, const SampledGpu*>> rows;
+  for (const DeviceSummary& device : report.devices) {
+    if (device.sampled && device.sampled->load.samples > 0) rows.emplace_back(&device, &*device.sampled);
+  }
+  // A command that had nothing to do with GPUs is not greeted with a table of them.
+  if (layout.options().brief && std::ranges::none_of(rows, [](const auto& row) { return row.second->used; }))
+    return;
+  layout.table({"GPU energy",
+                {"energy", "+/-", "mean", "peak", "util", "peak memory", "device"},
+                rows.size(),
+                [&](size_t row) {
+                  const SampledGpu& gpu = *rows[row].second;
+                  const auto bytes = gpu.load.peak_memory_bytes;
+                  Cells cells = energy_cells(gpu.energy);
+                  cells.insert(cells.end(), {figure_or_dash(mean_power_w(gpu.energy), " W"),
+                                             figure_or_dash(gpu.load.peak_power_w, " W"),
+                                             figure_or_dash(gpu.load.utilization.mean(), "%"),
+                                             bytes ? format_bytes(static_cast<int64_t>(*bytes)) : "-"});
+                  return cells;
+                },
+                [&](size_t row, size_t) {
+                  return describe_sampled(*rows[row].first, *rows[row].second, report.nodes.size() > 1);
+                }});
+
+  std::vector<std::string> totals;
+  const auto add_total = [&](const char* what, const std::optional<Energy>& energy) {
+    if (!energy || !energy->known()) return;
+    totals.push_back(fmt::format("{} {} +/- {} in {}", what, format_energy(energy->joules),
+                                 format_energy(energy->uncertainty_j()),
+                                 format_duration(energy->duration_ns)));
+  };
+  add_total("GPUs", report.gpu_energy);
+  if (!rows.empty() && report.gpu_energy && !report.gpu_energy->known()) {
+    totals.push_back(fmt::format("GPUs unknown ({})", report.gpu_energy->explanation));
+  }
+  add_total(report.nodes.size() > 1 ? "whole nodes" : "whole node", report.node_energy);
+  add_total("CPUs", report.cpu_energy);
+  add_total("host memory", report.memory_energy);
+  if (totals.empty()) return;
+  layout.blank_line();
+  layout.paragraph("Energy: ", join(totals, "; ") + ".");
+}
+
+void write_region_energy(const Report& report, TextLayout& layout) {
+  std::vector<std::pair<const std::string*, Energy>> rows;
+  for (const auto& [name, stats] : report.regions) {
+    if (const auto energy = report.energy_of(name)) rows.emplace_back(&name, *energy);
+  }
+  if (std::ranges::none_of(rows, [](const auto& row) { return row.second.known(); })) rows.clear();
+  std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second.joules; });
+  const bool any_short = std::ranges::any_of(rows, [](const auto& row) { return row.second.too_short; });
+  layout.table({any_short ? "Energy of regions (~ calls too short for the sensor: the mean power around them)"
+                          : "Energy of regions",
+                {"energy", "+/-", "mean", "name"},
+                rows.size(),
+                [&](size_t row) {
+                  Cells cells = energy_cells(rows[row].second);
+                  cells.push_back(figure_or_dash(mean_power_w(rows[row].second), " W"));
+                  return cells;
+                },
+                [&](size_t row, size_t) {
+                  const auto& [name, energy] = rows[row];
+                  return energy.known() ? *name : fmt::format("{} ({})", *name, energy.explanation);
+                }});
+}
+
+void write_counted(const Report& report, TextLayout& layout) {
+  std::vector<model::Counted> rows;
+  for (const auto& [region, units] : report.counted) {
+    for (const auto& [unit, amount] : units) rows.push_back({region, unit, amount});
+  }
+  layout.table({"Counted in regions",
+                {"amount", "energy each", "+/-", "region: unit"},
+                rows.size(),
+                [&](size_t row) {
+                  const double amount = rows[row].amount;
+                  const bool whole = std::abs(amount) < 1e18 && amount == std::floor(amount);
+                  Cells cells = energy_cells(report.energy_of(rows[row].region), amount);
+                  cells.insert(cells.begin(), whole ? format_count(static_cast<int64_t>(amount))
+                                                    : fmt::format("{:.6g}", amount));
+                  return cells;
+                },
+                [&](size_t row, size_t) { return fmt::format("{}: {}", rows[row].region, rows[row].unit); }});
+}
+
 }  // namespace
 
 void write_tables(const Report& report, TextLayout& layout) {
@@ -225,6 +347,9 @@ void write_tables(const Report& report, TextLayout& layout) {
     write_samples(report, layout);
   }
   write_regions(report, layout);
+  write_device_energy(report, layout);
+  write_region_energy(report, layout);
+  write_counted(report, layout);
   if (layout.options().brief) return;
   const auto count = [](const Stats& stats) { return Cells{format_count(stats.calls)}; };
   write_named(layout, "Marks", {"calls", "name"}, report.marks, count);

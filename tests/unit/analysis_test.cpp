@@ -1,5 +1,5 @@
+#include "node_builder.h"
 #include "property.h"
-#include "trace_builder.h"
 
 namespace gpuwhy::testing {
 namespace {
@@ -160,6 +160,82 @@ RC_GTEST_PROP(Timeline, ThePartsAreTheirDefinitionsInAnyOrderOfRows, (uint64_t s
   int64_t charged_ns = 0;
   for (const auto& [name, ns] : report.waits[0].second.on) charged_ns += ns;
   RC_ASSERT(charged_ns <= report.waits[0].second.total_ns);
+}
+
+constexpr int64_t kS = 1'000'000;
+
+double joules_of(const analysis::Report& report, const std::string& region) {
+  const Energy energy = report.energy_of(region).value_or(analysis::kNotSampled);
+  EXPECT_TRUE(energy.known()) << region << ": " << energy.absence;
+  return energy.joules;
+}
+
+GpuState hot_until_five(double seconds) {
+  return {.watts = seconds < 5 ? 600.0 : 100.0};
+}
+
+TEST(RegionEnergy, FollowsWorkThatOutlastsItsLaunch) {
+  TraceBuilder trace;
+  trace.process.info.devices = {NodeBuilder::traced(0)};
+  trace.range("step", kS, 9 * kS);
+  trace.range("prefill", kS, kS + 100);
+  trace.kernel("a", kS + 10, kS + 20, 5 * kS);
+  trace.range("decode", kS + 100, 9 * kS);
+  trace.kernel("b", kS + 110, 5 * kS, 9 * kS);
+  trace.range("log", kS + 200, kS + 300);
+  NodeBuilder node;
+  node.ranks.push_back(trace.rank());
+  const analysis::Report report = node.gpu_with(hot_until_five).gpu({.own = 0}).report();
+  EXPECT_NEAR(joules_of(report, "prefill"), 4 * 600, 1);
+  EXPECT_NEAR(joules_of(report, "decode"), 4 * 100, 1);
+  EXPECT_NEAR(joules_of(report, "step"), 4 * 700, 1);
+  EXPECT_EQ(joules_of(report, "log"), 0);
+}
+
+TEST(RegionEnergy, CountsOnceForRanksOnOneGpuAndAddsUpOverGpus) {
+  NodeBuilder node;
+  for (const int gpu : {0, 0, 1}) {
+    TraceBuilder trace;
+    trace.process.info.devices = {NodeBuilder::traced(gpu)};
+    trace.process.info.counted = {{"step", "tokens", 50}};
+    trace.range("step", kS, 3 * kS);
+    trace.range("step", kS, 2 * kS);
+    trace.kernel("k", kS + 10, kS + 20, 2 * kS);
+    node.ranks.push_back(trace.rank(static_cast<int64_t>(node.ranks.size())));
+  }
+  const analysis::Report report = node.gpu({.watts = 300}).gpu({.watts = 500}).report();
+  EXPECT_NEAR(joules_of(report, "step"), 2 * 800, 1);
+  EXPECT_EQ(report.counted.at("step").at("tokens"), 150);
+}
+
+TEST(RegionEnergy, IsUnknownIfOneOfItsGpusWasNotSampled) {
+  NodeBuilder node;
+  for (const int gpu : {0, 7}) {
+    TraceBuilder trace;
+    trace.process.info.devices = {NodeBuilder::traced(gpu)};
+    trace.range("step", kS, 3 * kS);
+    trace.kernel("k", kS + 10, kS + 20, 2 * kS);
+    node.ranks.push_back(trace.rank(gpu));
+  }
+  const analysis::Report report = node.gpu({}).report();
+  EXPECT_EQ(report.energy_of("step").value_or(Energy{}).absence, "not_sampled");
+  EXPECT_EQ(report.gpu_energy.value_or(Energy{}).absence, "not_sampled");
+}
+
+TEST(RegionEnergy, KeepsItsResolutionWhenALongRunIsThinnedOut) {
+  TraceBuilder trace;
+  trace.range("burst", 1000 * kS, 1002 * kS);
+  trace.range("blink", 1001 * kS, 1001 * kS + 1000);
+  NodeBuilder node;
+  node.seconds = 4000;
+  node.ranks.push_back(trace.rank());
+  node.gpu_with(
+      [](double seconds) { return GpuState{.watts = seconds > 1000 && seconds < 1002 ? 600.0 : 300.0}; });
+  const analysis::Report report = node.report();
+  EXPECT_NEAR(joules_of(report, "burst"), 1200, 1);
+  EXPECT_NEAR(report.gpu_energy.value_or(Energy{}).joules, 4000 * 300 + 600, 1);
+  EXPECT_FALSE(report.region_energy.at("burst").too_short);
+  EXPECT_TRUE(report.region_energy.at("blink").too_short);
 }
 
 }  // namespace gpuwhy::testing

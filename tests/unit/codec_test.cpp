@@ -139,6 +139,33 @@ RC_GTEST_PROP(InfoCodec, GivesBackWhatItWasGivenAndSkipsNewFields, (uint64_t see
   }
 }
 
+RC_GTEST_PROP(SampleCodec, GivesBackEverySampleAndSurvivesDamage, (uint64_t seed)) {
+  Dice dice(seed);
+  model::SampleBatch batch{.host = dice.bytes(9), .warnings = {dice.bytes(9)}};
+  for (int64_t left = dice.between(1, 3); left > 0; --left) {
+    model::SampleSeries& series = batch.series.emplace_back();
+    series.device = {.uuid = dice.bytes(2), .visible = true, .sensor = dice.bytes(1), .energy_step_j = 0.25};
+    series.samples.resize(dice.between(0, 6));
+    for (model::Sample& sample : series.samples) {
+      for (size_t column = 0; column < model::Sample::kColumns; ++column) {
+        const int64_t least = column <= model::Sample::kEnergyBreaks ? 0 : -20;
+        sample.columns[column] = dice.between(least, dice.between(0, 1) == 0 ? 100 : model::Sample::kLargest);
+      }
+    }
+  }
+  const std::string payload = encode_samples(batch);
+  const model::SampleBatch copy = decode_samples(payload + "\xF8\x07\x01").value_or(model::SampleBatch{});
+  RC_ASSERT(encode_samples(copy) == payload);
+  RC_ASSERT((copy.series.back().samples == batch.series.back().samples));
+
+  const model::SampleBatch damaged = decode_samples(dice.mutated(payload)).value_or(copy);
+  model::Job job;
+  job.telemetry.push_back({"", [&](const auto& visit) { visit(damaged); }});
+  const analysis::Report report = analysis::analyse(job);
+  RC_ASSERT(report.devices.size() <= damaged.series.size());
+  RC_ASSERT(!render::json_report(report).empty() && !render::text_report(report, {}).empty());
+}
+
 RC_GTEST_PROP(AgentDecoder, SurvivesScribbledRecords, (uint64_t seed)) {
   Dice dice(seed);
   const wire::AgentBlock opening{

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "base/text.h"
-#include "trace_builder.h"
+#include "node_builder.h"
 
 namespace gpuwhy::testing {
 namespace {
@@ -179,6 +179,120 @@ TEST(Rules, BuildingAtEveryStepIsNoSetUp) {
   const Report report = steps(1000, 9000, building).report();
   ASSERT_EQ(ids(report), Ids{"gpu-idle"});
   EXPECT_TRUE(contains(report.findings[0].evidence, "in build"));
+}
+
+Report on_gpu(const GpuState& state) {
+  return NodeBuilder().gpu(state).report();
+}
+
+bool is_warning(const Report& report) {
+  return report.findings.at(0).severity == analysis::Severity::warning;
+}
+
+TEST(Throttled, CostsWhatTheClockLostAgainstItsHealthySelf) {
+  const auto heating = [](double seconds) {
+    return seconds < 10
+               ? GpuState{.clock_mhz = 1600, .throttle = throttle_power}
+               : GpuState{
+                     .clock_mhz = 800, .throttle = throttle_thermal | throttle_power, .temperature_c = 88};
+  };
+  const Report report = NodeBuilder().gpu_with(heating).report();
+  ASSERT_EQ(ids(report), Ids{"throttled"});
+  EXPECT_TRUE(is_warning(report) && contains(report.findings[0].title, "(thermal)"));
+  EXPECT_NEAR(report.findings[0].cost_ns, 5 * kSecond, kMillisecond);
+  EXPECT_TRUE(
+      contains(on_gpu({.clock_mhz = 500, .throttle = throttle_power_brake}).findings.at(0).title, "brake"));
+  EXPECT_FALSE(is_warning(on_gpu({.clock_mhz = 1200, .throttle = throttle_clock_limit})));
+}
+
+TEST(Throttled, APowerCapIsAFaultOnlyWhereItIsLowerThanItsNeighbours) {
+  const GpuState capped{.watts = 250, .clock_mhz = 700, .throttle = throttle_power, .cap_w = 250};
+  EXPECT_FALSE(is_warning(on_gpu(capped)));
+  EXPECT_TRUE(is_warning(NodeBuilder().gpu(capped).gpu({}).report()));
+  EXPECT_EQ(ids(on_gpu({.watts = 700, .clock_mhz = 1300, .throttle = throttle_power})), Ids{});
+}
+
+TEST(Throttled, NotWhenIdleOrBriefOrSomeoneElsesOrCool) {
+  const GpuState hot{.clock_mhz = 800, .throttle = throttle_thermal};
+  EXPECT_EQ(ids(on_gpu({.utilization = 0, .clock_mhz = 210, .throttle = throttle_thermal})), Ids{});
+  EXPECT_EQ(
+      ids(NodeBuilder().gpu_with([&](double seconds) { return seconds < 0.5 ? hot : GpuState{}; }).report()),
+      Ids{});
+  EXPECT_EQ(ids(NodeBuilder()
+                    .gpu({})
+                    .gpu({.clock_mhz = 800, .throttle = throttle_thermal, .own = 0, .other = 1})
+                    .report()),
+            Ids{});
+  NodeBuilder radeon;
+  radeon.vendor = "amd";
+  EXPECT_EQ(ids(radeon.gpu(hot).report()), Ids{});
+}
+
+TEST(UnusedGpu, FiresForAnIdleGpuOfAnAllocation) {
+  const Report report = NodeBuilder().gpu({}).gpu(kIdleGpu).gpu(kIdleGpu).gpu(kIdleGpu).report();
+  ASSERT_EQ(ids(report), Ids{"unused-gpu"});
+  EXPECT_EQ(report.findings[0].cost_ns, 15 * kSecond);
+  EXPECT_NEAR(report.gpu_energy.value_or(Energy{}).joules, 20 * (600 + 3 * 70), 1);
+}
+
+TEST(UnusedGpu, NotOnAWorkstationNorForOthersGpusNorForAnotherModel) {
+  NodeBuilder workstation;
+  workstation.allocated = false;
+  EXPECT_EQ(ids(workstation.gpu({}).gpu(kIdleGpu).report()), Ids{});
+  for (const GpuState& theirs : {GpuState{.own = 0, .other = 1}, GpuState{.own = 0},
+                                 GpuState{.utilization = 0, .own = 0, .unknown = 1}}) {
+    const Report report = NodeBuilder().gpu({}).gpu(theirs).report();
+    EXPECT_EQ(ids(report), Ids{});
+    EXPECT_NEAR(report.gpu_energy.value_or(Energy{}).joules, 20 * 600, 1);
+  }
+  NodeBuilder mixed;
+  mixed.gpu({}).name = "display adapter";
+  EXPECT_EQ(ids(mixed.gpu(kIdleGpu).report()), Ids{});
+  EXPECT_EQ(ids(NodeBuilder().gpu(kIdleGpu).gpu(kIdleGpu).report()), Ids{});
+}
+
+Report with_failed_allocations(int count, double memory_share) {
+  TraceBuilder trace;
+  for (; count > 0; --count) {
+    trace.process.calls.push_back({.name = trace.process.strings.intern("cudaMalloc"), .status = 2});
+  }
+  NodeBuilder node;
+  node.ranks.push_back(trace.rank());
+  return node.gpu({.memory_share = memory_share}).report();
+}
+
+TEST(MemoryNearlyFull, FiresWithFailedAllocationsOrGrowthOrAFailedJob) {
+  const Ids full{"memory-nearly-full"};
+  EXPECT_EQ(ids(with_failed_allocations(40, 0.99)), full);
+  EXPECT_TRUE(is_warning(with_failed_allocations(40, 0.99)));
+  EXPECT_EQ(ids(NodeBuilder()
+                    .gpu_with([](double seconds) { return GpuState{.memory_share = 0.5 + seconds / 42}; })
+                    .report()),
+            full);
+  NodeBuilder failed;
+  failed.exit_code = 1;
+  EXPECT_EQ(ids(failed.gpu({.memory_share = 0.99}).report()), full);
+}
+
+TEST(MemoryNearlyFull, NotForPoolsAndCaches) {
+  const auto filling = [](double seconds) {
+    return GpuState{.memory_share = std::clamp(seconds / 6, 0.0, 0.99)};
+  };
+  EXPECT_EQ(ids(NodeBuilder().gpu_with(filling).report()), Ids{});
+  EXPECT_EQ(ids(with_failed_allocations(3, 0.99)), Ids{});
+  EXPECT_EQ(ids(with_failed_allocations(40, 0.5)), Ids{});
+}
+
+TEST(HollowUtilization, FiresOnFewActiveSmsOrElseOnLowPower) {
+  EXPECT_EQ(ids(on_gpu({.watts = 130, .sm_active = 2})), Ids{"hollow-utilization"});
+  EXPECT_TRUE(is_warning(on_gpu({.watts = 130, .sm_active = 2})));
+  EXPECT_FALSE(is_warning(on_gpu({.watts = 130})));
+}
+
+TEST(HollowUtilization, NotForFullSmsOrMemoryBoundWorkOrAnIdleGpu) {
+  EXPECT_EQ(ids(on_gpu({.watts = 180, .sm_active = 85})), Ids{});
+  EXPECT_EQ(ids(on_gpu({.watts = 180, .memory_activity = 70})), Ids{});
+  EXPECT_EQ(ids(on_gpu({.watts = 130, .utilization = 20, .sm_active = 2})), Ids{});
 }
 
 }  // namespace gpuwhy::testing

@@ -21,6 +21,10 @@ std::optional<Finding> unfinished_work(const RankSummary& rank);
 
 constexpr int64_t kLeastCostNs = kMillisecond;
 
+inline bool is_worse(const std::optional<Finding>& a, const std::optional<Finding>& b) {
+  return a && (!b || std::pair(a->severity, a->cost_ns) > std::pair(b->severity, b->cost_ns));
+}
+
 // Those at least half as busy as the busiest. The others wait for these, so their gaps are not judged.
 std::vector<const GpuSummary*> main_gpus(const RankSummary& rank);
 

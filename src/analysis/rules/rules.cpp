@@ -9,10 +9,6 @@ namespace {
 
 constexpr size_t kMostFindings = 5;
 
-bool is_worse(const std::optional<Finding>& a, const std::optional<Finding>& b) {
-  return a && (!b || std::pair(a->severity, a->cost_ns) > std::pair(b->severity, b->cost_ns));
-}
-
 template <std::optional<Finding> (*GpuRule)(const GpuSummary&)>
 std::optional<Finding> worst_gpu(const RankSummary& rank) {
   std::optional<Finding> worst;
@@ -54,10 +50,10 @@ std::optional<Finding> apply(Rule rule, const std::vector<RankSummary>& ranks) {
 
 }  // namespace
 
-std::vector<Finding> find_causes(const std::vector<RankSummary>& ranks) {
-  std::vector<Finding> findings;
+std::vector<Finding> find_causes(const Report& report) {
+  std::vector<Finding> findings = find_in_samples(report);
   for (const Rule rule : kRules) {
-    if (auto finding = apply(rule, ranks)) findings.push_back(std::move(*finding));
+    if (auto finding = apply(rule, report.ranks)) findings.push_back(std::move(*finding));
   }
   const auto is_note = [](const Finding& finding) { return finding.severity == Severity::info; };
   if (!std::all_of(findings.begin(), findings.end(), is_note)) std::erase_if(findings, is_note);
