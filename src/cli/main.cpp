@@ -60,7 +60,7 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
   return run;
 }
 
-CLI::App* add_report(CLI::App& app, ReportArguments& arguments) {
+void add_report(CLI::App& app, ReportArguments& arguments) {
   CLI::App* report = app.add_subcommand("report", "Say where the time went, why, and what to change");
   report
       ->add_option("paths", arguments.paths,
@@ -76,10 +76,9 @@ CLI::App* add_report(CLI::App& app, ReportArguments& arguments) {
       "  gpuwhy report\n"
       "  gpuwhy report trace.json.gz\n"
       "  gpuwhy report traces/ --format json -o report.json");
-  return report;
 }
 
-CLI::App* add_export(CLI::App& app, ExportArguments& arguments) {
+void add_export(CLI::App& app, ExportArguments& arguments) {
   CLI::App* command =
       app.add_subcommand("export", "Convert traces to a recording, which is smaller and faster to read");
   command->add_option("paths", arguments.paths, "What to convert, as for report")->type_name("");
@@ -94,7 +93,6 @@ CLI::App* add_export(CLI::App& app, ExportArguments& arguments) {
       ->check(CLI::IsMember({"text", "json"}).description(""))
       ->type_name("FORMAT");
   command->footer("Example:\n  gpuwhy export traces/ --to gpuwhy -o converted");
-  return command;
 }
 
 void add_gpu_options(CLI::App& command, GpuArguments& arguments) {
@@ -113,7 +111,7 @@ void add_interval(CLI::App& command, std::string& interval) {
       ->type_name("TIME");
 }
 
-CLI::App* add_devices(CLI::App& app, DevicesArguments& arguments) {
+void add_devices(CLI::App& app, DevicesArguments& arguments) {
   CLI::App* command = app.add_subcommand("devices", "List the GPUs here, with their state and processes");
   add_gpu_options(*command, arguments.gpus);
   command->add_flag("--rates", arguments.rates, "Take 0.2 s longer, for values that need two reads");
@@ -123,18 +121,16 @@ CLI::App* add_devices(CLI::App& app, DevicesArguments& arguments) {
       "  gpuwhy devices\n"
       "  srun --gpus 2 gpuwhy devices --all\n"
       "  gpuwhy devices --rates --format json");
-  return command;
 }
 
-CLI::App* add_metrics(CLI::App& app, GpuArguments& arguments) {
+void add_metrics(CLI::App& app, GpuArguments& arguments) {
   CLI::App* command = app.add_subcommand("metrics", "List what each GPU can measure, and why not");
   add_gpu_options(*command, arguments);
   add_text_or_json(*command, arguments.format);
   command->footer("Examples:\n  gpuwhy metrics\n  gpuwhy metrics -d 0 --format json");
-  return command;
 }
 
-CLI::App* add_watch(CLI::App& app, WatchArguments& arguments) {
+void add_watch(CLI::App& app, WatchArguments& arguments) {
   CLI::App* command = app.add_subcommand("watch", "Print metrics as a stream of lines");
   command->add_option("-m,--metrics", arguments.metrics, "Names from gpuwhy metrics, or all")
       ->delimiter(',')
@@ -154,10 +150,9 @@ CLI::App* add_watch(CLI::App& app, WatchArguments& arguments) {
       "  gpuwhy watch\n"
       "  gpuwhy watch -m power,energy -i 100ms --format csv > power.csv\n"
       "  gpuwhy watch -d 0-3 -m 'sm_*,tensor_active' -n 10 --format json");
-  return command;
 }
 
-CLI::App* add_top(CLI::App& app, TopArguments& arguments) {
+void add_top(CLI::App& app, TopArguments& arguments) {
   CLI::App* command = app.add_subcommand("top", "Show GPUs live: graphs, processes and throttling");
   add_interval(*command, arguments.interval);
   add_gpu_options(*command, arguments.gpus);
@@ -167,7 +162,6 @@ CLI::App* add_top(CLI::App& app, TopArguments& arguments) {
       "  gpuwhy top\n"
       "  ssh -t node017 gpuwhy top -i 500ms\n"
       "  srun --jobid 4211 --overlap --pty gpuwhy top");
-  return command;
 }
 
 // Ours end at "--", or at the first word that is neither an option nor an option's value.
@@ -194,17 +188,19 @@ int dispatch(std::span<char*> words) {
   WatchArguments watch;
   TopArguments top;
   const CLI::App* run_parser = add_run(app, run);
-  const CLI::App* report_parser = add_report(app, report);
-  const CLI::App* export_parser = add_export(app, conversion);
-  const CLI::App* devices_parser = add_devices(app, devices);
-  const CLI::App* metrics_parser = add_metrics(app, metrics);
-  const CLI::App* watch_parser = add_watch(app, watch);
-  const CLI::App* top_parser = add_top(app, top);
+  // Setting up a parser takes time, and run is in the way of every rank's start.
+  const bool is_run = words.size() > 1 && std::strcmp(words[1], "run") == 0;
+  if (!is_run) {
+    add_report(app, report);
+    add_export(app, conversion);
+    add_devices(app, devices);
+    add_metrics(app, metrics);
+    add_watch(app, watch);
+    add_top(app, top);
+  }
 
   // The command's words never pass through the parser, which would split "[a,b]" and drop a second "--".
-  const size_t own_count = words.size() > 1 && std::strcmp(words[1], "run") == 0
-                               ? count_own_words(*run_parser, words)
-                               : words.size();
+  const size_t own_count = is_run ? count_own_words(*run_parser, words) : words.size();
   try {
     app.parse(static_cast<int>(own_count), words.data());
   } catch (const CLI::ParseError& error) {
@@ -218,12 +214,12 @@ int dispatch(std::span<char*> words) {
     run.own_arguments = {words.front(), words.back() + std::strlen(words.back()) + 1};
     return run_command(run);
   }
-  if (*report_parser) return report_command(report);
-  if (*export_parser) return export_command(conversion);
-  if (*devices_parser) return devices_command(devices);
-  if (*metrics_parser) return metrics_command(metrics);
-  if (*watch_parser) return watch_command(watch);
-  if (*top_parser) return top_command(top);
+  if (app.got_subcommand("report")) return report_command(report);
+  if (app.got_subcommand("export")) return export_command(conversion);
+  if (app.got_subcommand("devices")) return devices_command(devices);
+  if (app.got_subcommand("metrics")) return metrics_command(metrics);
+  if (app.got_subcommand("watch")) return watch_command(watch);
+  if (app.got_subcommand("top")) return top_command(top);
   std::cerr << app.help();
   return kBadInput;
 }

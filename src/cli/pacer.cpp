@@ -48,7 +48,9 @@ Pacer::Event Pacer::wait(int input_descriptor) {  // NOLINT(readability-make-mem
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  if (!stop_requested()) ppoll(watched, std::size(watched), nullptr, &before);
+  sigset_t asleep = before;
+  sigdelset(&asleep, SIGWINCH);
+  if (!stop_requested()) ppoll(watched, std::size(watched), nullptr, &asleep);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (stop_requested() || watched[1].revents != 0 || (watched[2].revents & ~POLLIN) != 0) return Event::stop;
   uint64_t ticks = 0;

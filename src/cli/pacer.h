@@ -16,8 +16,8 @@ class Pacer {
 
   explicit Pacer(int64_t interval_ns);
 
-  void restart(int64_t interval_ns);  // the next tick is one interval from now
-  Event wait(int input_descriptor = -1);
+  void restart(int64_t interval_ns);      // the next tick is one interval from now
+  Event wait(int input_descriptor = -1);  // lets SIGWINCH through, if it is blocked
   static bool stop_requested();
 
  private:

@@ -166,11 +166,11 @@ class Painter {
         controls_.paused ? " PAUSED "
                          : fmt::format(" every {:g} s ", static_cast<double>(controls_.interval_ns) / 1e9);
     const std::string host = host_name();
-    screen_.put(0, area.y, area.width,
-                fmt::format(" gpuwhy top  {}  {}{:{}}", shorten_middle(host.substr(0, host.find('.')), 16),
-                            join(parts, "  "), "", area.width),
-                Ink::inverse);
-    screen_.put_right(area.width, area.y, pace, Ink::inverse);
+    parts.insert(parts.begin(), {"gpuwhy top", shorten_middle(host.substr(0, host.find('.')), 16)});
+    // Parts go whole, from the left: half a number would be a wrong one.
+    const size_t room = area.width - pace.size() - 1;
+    while (text_width(join(parts, "  ")) > room) parts.erase(parts.begin());
+    screen_.put(0, area.y, area.width, fmt::format(" {:{}}{}", join(parts, "  "), room, pace), Ink::inverse);
   }
 
   void keys(Area area) {
@@ -240,7 +240,7 @@ class Painter {
     screen_.put(1, y, area.width, "GPU Name", Ink::faint);
     add_cells(
         y, [](const Column& column) { return column.heading; }, Ink::faint);
-    screen_.put(bars_x, y, bars_width, title_of(controls_.series), Ink::faint);
+    if (bars_width >= 4) screen_.put(bars_x, y, bars_width, title_of(controls_.series), Ink::faint);
     screen_.put(flag_x, y, kFlagWidth, "Flag", Ink::faint);
     const double ceiling = common_ceiling(bars_width);
     for (int i = first; i < first + count && ++y < area.y + area.height; ++i) {

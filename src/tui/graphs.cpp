@@ -34,9 +34,9 @@ size_t columns_of(const GpuState& gpu, int width) {
 
 std::string format_age(int64_t ns) {
   const int64_t seconds = (ns + kSecond / 2) / kSecond;
-  if (seconds < 120) return fmt::format("-{}s", seconds);
-  return seconds < 7200 ? fmt::format("-{}m", (seconds + 30) / 60)
-                        : fmt::format("-{}h", (seconds + 1800) / 3600);
+  if (seconds < 120) return fmt::format("{}s ago", seconds);
+  return seconds < 7200 ? fmt::format("{}m ago", (seconds + 30) / 60)
+                        : fmt::format("{}h ago", (seconds + 1800) / 3600);
 }
 
 }  // namespace

@@ -175,6 +175,10 @@ Screen::Screen(bool ascii_only) {
   use_env(false);                             // an exported LINES or COLUMNS would pin the size
   use_tioctl(true);
   std::signal(SIGWINCH, note_resize);  // without use_env, curses does not follow the size itself
+  sigset_t resizes;                    // held until the caller sleeps, so that none is missed just before
+  sigemptyset(&resizes);
+  sigaddset(&resizes, SIGWINCH);
+  pthread_sigmask(SIG_BLOCK, &resizes, nullptr);
   tcgetattr(STDOUT_FILENO, &settings_before);
   terminal_ = newterm(usable_terminal(name).c_str(), stdout, stdin);
   if (terminal_ == nullptr)

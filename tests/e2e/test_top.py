@@ -118,6 +118,9 @@ def test_poor_terminals(env, options, blocks, color):
         assert "owned" not in top.tmux("display", "-p", "#{pane_title}")
         top.press("Down")
         top.shows(">  1 ")
+        top.press("q")
+        screen = top.shows("terminal as before", "status 0")
+        assert screen.startswith("earlier output\n") or env.get("TERM") == "vt100"  # it has no second screen
 
 
 @pytest.mark.parametrize(
