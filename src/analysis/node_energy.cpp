@@ -73,11 +73,12 @@ class Sensor {
   size_t limit_ = kReadingsBeforeThinning;
 };
 
-// 0 if they are not the same. AMD's runtime gives a partition's number as the PCI function.
-int likeness(const model::Device& traced, const SampledDevice& sampled) {
+// 0 if they are not the same. Like nodes have like addresses, and AMD's runtime gives a partition's number as
+// the PCI function.
+int likeness(const model::Device& traced, const SampledDevice& sampled, bool same_host) {
   const auto slot = [](const std::string& pci) { return lower_case(pci.substr(0, pci.rfind('.'))); };
   const bool same_uuid = !traced.uuid.empty() && lower_case(traced.uuid) == lower_case(sampled.uuid);
-  const bool same_slot = !traced.pci.empty() && slot(traced.pci) == slot(sampled.pci);
+  const bool same_slot = same_host && !traced.pci.empty() && slot(traced.pci) == slot(sampled.pci);
   const bool same_pci = !sampled.partition ? lower_case(traced.pci) == lower_case(sampled.pci)
                                            : sampled.vendor == "amd" &&
                                                  traced.pci.ends_with(fmt::format(".{}", *sampled.partition));
@@ -130,9 +131,8 @@ class NodeAnalysis {
 
   void join_traced() {
     for (const auto& [key, traced] : activity_.traced) {
-      const auto score = [&device = traced.device](const SampledGpu& gpu) {
-        return likeness(device, gpu.device);
-      };
+      const auto score = [&device = traced.device, same_host = traced.host == summary_.host](
+                             const SampledGpu& gpu) { return likeness(device, gpu.device, same_host); };
       const auto best = std::ranges::max_element(summary_.gpus, {}, score);
       if (best != summary_.gpus.end() && score(*best) > 0) {
         best->traced_as.push_back(key);

@@ -15,6 +15,7 @@ using RegionWindows = ByName<std::vector<TimeWindow>>;
 struct NodeActivity {
   struct Traced {
     model::Device device;
+    std::string host;
     RegionWindows regions;
   };
   std::map<std::string, Traced> traced;  // by the device's key

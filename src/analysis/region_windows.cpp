@@ -98,6 +98,7 @@ void add_region_windows(std::span<const IndexedProcess* const> processes,
       if (keys[index][device].empty()) continue;
       NodeActivity::Traced& traced = activity.traced[keys[index][device]];
       if (device < devices.size()) traced.device = devices[device];
+      traced.host = processes[index]->process().info.host;
       of_rank[keys[index][device]] = &traced.regions;
     }
   }

@@ -143,15 +143,20 @@ model::Process load_with_tool_rows(const StoredRank& rank, size_t index, model::
   return merge_tool_rows(std::move(seen_by_agent), seen_by_tool);
 }
 
-// Where its GPUs are: a launcher may run elsewhere.
-std::string host_of(const StoredRank& rank) {
-  std::string host = rank.command ? rank.command->host : "";
-  for (const StoredProcess& process : rank.processes) {
-    if (!process.info) continue;
-    if (!process.info->devices.empty()) return process.info->host;
-    if (host.empty()) host = process.info->host;
+// The sampled node that has its GPUs. A launcher may run elsewhere, and a container may have a name of its
+// own.
+std::string node_of(const StoredRank& rank, const std::vector<model::NodeTelemetry>& nodes) {
+  const auto is_sampled = [&](const std::string& host) {
+    return std::ranges::binary_search(nodes, host, {}, &model::NodeTelemetry::host);
+  };
+  for (const bool needs_devices : {true, false}) {
+    for (const StoredProcess& process : rank.processes) {
+      if (!process.info || (needs_devices && process.info->devices.empty())) continue;
+      if (is_sampled(process.info->host)) return process.info->host;
+    }
   }
-  return host;
+  if (rank.command) return rank.command->host;
+  return nodes.size() == 1 ? nodes[0].host : "";
 }
 
 model::Part load_rank(std::optional<int64_t> number, const StoredRank& stored) {
@@ -237,7 +242,7 @@ model::Job open_recording(const std::vector<Path>& files) {
   }
   job.telemetry = gather_telemetry(indexes);
   for (auto& [key, rank] : group_into_ranks(indexes)) {
-    job.part_hosts.push_back(host_of(rank));
+    job.part_hosts.push_back(node_of(rank, job.telemetry));
     job.parts.emplace_back(
         [number = key.first, stored = std::move(rank)] { return load_rank(number, stored); });
   }

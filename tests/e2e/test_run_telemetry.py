@@ -1,4 +1,4 @@
-"""Telemetry under `run`, on the stand-in NVML and on AMD trees. The rules' edges are in unit/rules_test.cpp."""
+"""Telemetry under `run`, on the stand-in NVML and on AMD trees. See also unit/rules_test.cpp."""
 
 import os
 import signal
@@ -10,7 +10,8 @@ import amd_trees
 import pytest
 from cuda_script import MS, STAND_IN_CUPTI, Script
 from nvml import HANG, LOST, MISMATCH, Nvml, pci_of, uuid_of
-from support import AGENT, GPUWHY, ROOT, by_name, eventually, gpuwhy, record, report, succeeded, warned
+from support import AGENT, GPUWHY, ROOT, by_name, eventually, gpuwhy, in_namespaces, record, report
+from support import succeeded, warned
 
 TELEMETRY_BLOCK = 6
 # The program's own means: its regions and counts, its GPU, and a wait until it has been sampled.
@@ -119,6 +120,19 @@ def test_traced_devices_join_sampled_ones_and_the_rules_fire():
     assert "thermal" in findings["throttled"]["title"] and findings["throttled"]["ranks"] == [0]
     assert "990 MHz in place of 1980 MHz" in findings["throttled"]["evidence"]
     assert pci_of(1) in findings["unused-gpu"]["evidence"]
+
+
+def test_a_process_under_another_host_name_joins_by_uuid_alone():
+    nvml = Nvml(2)
+    nvml.set(0, uuid="GPU-a0a0a0a0-a0a0-a0a0-a0a0-a0a0a0a0a0a0")
+    nvml.set(1, pci="0000:cb:00.0")
+    succeeded(in_namespaces("u", "hostname elsewhere"))
+    replay = Script().launch("k", MS).launch("k", MS, device=1, stream=8).wait().command()
+    words = ["unshare", "-Uru", "sh", "-ec", 'hostname elsewhere; exec "$@"', "sh", *map(str, replay)]
+    code = f"subprocess.run({words}); sampled_for(0.3)"
+    data = record(*program(code), env={**nvml.env, "GPUWHY_CUPTI": str(STAND_IN_CUPTI)})
+    assert [device["energy_absence"] for device in data["devices"]] == [None, "not_sampled", None]
+    assert data["energy"]["gpu_j"] is None and warned(data, "1 GPU that ran work was not sampled")
 
 
 def test_ranks_sample_each_gpu_once_and_take_over_from_the_dead(start, monkeypatch):
