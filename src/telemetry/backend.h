@@ -10,7 +10,8 @@
 namespace gpuwhy::telemetry {
 
 // One thread at a time calls a device, though not always the same one, and other threads call other
-// devices meanwhile. A call may block for good, so it holds no lock that another GPU needs.
+// devices meanwhile. A call may block for good, so it holds no lock that another GPU needs. The next call may
+// come from the child of a fork.
 class Device {
  public:
   virtual ~Device() = default;

@@ -321,7 +321,8 @@ def test_a_sensor_says_what_it_averages_over():
 
 @pytest.mark.parametrize(
     "theirs, ours",
-    [(0x1, 0), (0x2, 32), (0x5, 1), (0x8, 16), (0x10, 64), (0x20, 2), (0x48, 2), (0x88, 8), (0x400, 128)],
+    [(0x1, 0), (0x2, 32), (0x5, 1), (0x8, 16), (0x10, 64), (0x20, 2), (0x48, 2), (0x88, 8)]
+    + [(0x400, 0), (0x404, 1), (0x8000, 128)],
 )
 def test_throttle_reasons_are_translated(theirs, ours):
     with Probe(Nvml(throttle=theirs).env) as probe:
@@ -349,12 +350,30 @@ def test_no_sentinel_is_a_value():
         assert absurd[key] == "bad_value"
 
 
-def test_what_is_unsupported_is_asked_for_once():
+def test_what_is_unsupported_is_soon_no_longer_asked_for():
     node = Nvml(power_cap_w=None)
     node.log_calls()
     with Probe(node.env) as probe:
-        assert second_reading(probe)[0]["power_cap_w"] == "not_supported"
-    assert column(node.calls(), 2).count("nvmlDeviceGetEnforcedPowerLimit") == 1
+        assert {probe.read()[0]["power_cap_w"] for _ in range(10)} == {"not_supported"}
+    assert column(node.calls(), 2).count("nvmlDeviceGetEnforcedPowerLimit") == 3
+
+
+def test_one_refusal_does_not_cost_the_energy_counter():
+    node = Nvml(energy_refusals=1)
+    with Probe(node.env) as probe:
+        assert probe.devices[0]["sensor"]["counter"]
+        node.set(0, energy_refusals=2)
+        assert probe.read()[0]["energy_j"] == "not_supported"
+        assert probe.read()[0]["energy_j"] > 1_000_000
+
+
+def test_a_zero_is_neither_power_nor_energy():
+    node = Nvml(power_w=0, energy_j=0)
+    with Probe(node.env) as probe:
+        assert part(probe.read()[0], ["power_w", "energy_j"]) == {
+            "power_w": "bad_value",
+            "energy_j": "bad_value",
+        }
 
 
 def test_energy_goes_on_after_a_reset_and_says_so():
@@ -451,6 +470,18 @@ def test_threads_and_forked_children_share_a_reader():
         assert column(probe.ask("fork"), "power_w") == column(probe.read(), "power_w") == 4 * [500]
 
 
+def test_a_forked_child_starts_nvml_anew_and_finds_its_instance():
+    node = Nvml(2)
+    node.add_instance(1, 0, memory_used_mib=1)
+    node.add_instance(1, 3, memory_used_mib=2)
+    with Probe(node.env) as probe:
+        readings = probe.ask("fork")
+        assert column(readings, "memory_used_bytes") == [mib * MIB for mib in (32768, 1, 2, 32768)]
+        assert readings[1]["sm_active_percent"] == "needs_two_reads"
+        node.fail("system", NO_PERMISSION, "Init")
+        assert column(probe.ask("fork"), "temperature_c") == 4 * ["no_permission"]
+
+
 @pytest.mark.parametrize("how", ["absent", "refused"])
 def test_numbers_count_within_a_device_cgroup(how):
     describe_in_proc(4)
@@ -514,9 +545,11 @@ def test_a_program_gets_the_mig_instances_that_cuda_gives(driver, variable, expe
 def test_a_mig_instance_has_its_own_activity_and_shares_the_sensor():
     node = Nvml()
     node.add_instance(0, 0, graphics_active=10, sm_active=5)
-    node.add_instance(0, 1, graphics_active=70, sm_active=60)
+    node.add_instance(0, 1, graphics_active=70, sm_active=60, pcie_tx_kib_s=2048, link_tx_kib_s=0)
     with Probe(node.env) as probe:
-        readings = second_reading(probe)[:2]
+        readings = probe.read()[:2]
+        for key in ("pcie_tx_bytes", "pcie_tx_bytes_per_s", "pcie_bytes_per_s", "link_tx_bytes_per_s"):
+            assert column(readings, key) == 2 * ["shared_sensor"]
         assert column(readings, "utilization_percent") == [10, 70]
         assert column(readings, "sm_active_percent") == [5, 60]
         assert column(readings, "energy_j") == 2 * ["shared_sensor"]

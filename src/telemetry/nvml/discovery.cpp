@@ -77,10 +77,8 @@ std::vector<OpenDevice> unreadable(DeviceInfo info, const std::string& proc, Abs
 PowerSensor sensor_of(const Target& target, const std::string& key, int capability) {
   const bool is_slow_mean = !target.instant_power && capability > 80;
   const bool is_part_time = capability == 80 || capability == 90;
-  Count energy = 0;
-  const Status counter = target.library->energy(target.gpu, &energy);
   return {.key = key,
-          .has_energy_counter = counter == kSuccess && energy != ~Count{0},
+          .has_energy_counter = has_energy_counter(*target.library, target.gpu),
           .update_period_ns = 101 * kMillisecond,
           .averaging_ns = (is_slow_mean   ? 1000
                            : is_part_time ? 25
@@ -97,6 +95,7 @@ void add_instances(Target target, const DeviceInfo& gpu, std::vector<OpenDevice>
     // The numbers have gaps, and other jobs' instances are refused.
     if (nvml.instance(target.gpu, i, &target.instance) != kSuccess) continue;
     if (nvml.gpu_instance_id(target.instance, &target.instance_id) != kSuccess) continue;
+    target.instance_index = i;
     DeviceInfo info = gpu;
     info.split = false;
     info.sensor.owner = false;
@@ -143,7 +142,10 @@ std::vector<OpenDevice> open_gpu(Target target, DeviceInfo info, const std::stri
   info.sensor = sensor_of(target, info.pci.empty() ? info.uuid : info.pci, capability);
   std::vector<OpenDevice> devices;
   devices.push_back({info, make_device(target)});
-  if (target.split) add_instances(target, info, devices);
+  if (target.split) {
+    add_instances(target, info, devices);
+    wait_for_gpm(nvml, target.gpu);
+  }
   return devices;
 }
 
@@ -157,7 +159,7 @@ std::vector<Candidate> candidates_of(const std::shared_ptr<const Library>& libra
     DeviceInfo info = known_only_by(addresses.size() == count ? addresses[i] : "");  // both are in bus order
     info.driver = driver;
     const auto open = [=]() -> std::vector<OpenDevice> {
-      Target target{library};
+      Target target{.library = library, .index = i};
       const Status status = library->by_index(i, &target.gpu);
       if (status == kSuccess) return open_gpu(target, info, proc);
       if (hides_some && absence_of(status) == Absence::no_permission) return {};  // it is listed below

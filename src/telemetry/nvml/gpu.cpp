@@ -1,8 +1,11 @@
 #include "telemetry/nvml/gpu.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <ctime>
 #include <limits>
 
 #include "base/units.h"
@@ -11,6 +14,10 @@ namespace gpuwhy::telemetry::nvml {
 namespace {
 
 using enum Metric;
+
+constexpr int64_t kGpmRefresh = 100 * kMillisecond;  // samples must be further apart
+// A driver that is polled fast, by anyone, now and then says "not supported" of what it does support.
+constexpr int kMostRefusals = 3;
 
 // What a call gave. NVML also says "not available" with a value of all ones.
 struct Answer {
@@ -59,13 +66,34 @@ void put(Reading& reading, Metric metric, Answer answer) {
   reading.set_absent(metric, absence_of(answer.status));
 }
 
+// Such a driver also gives zeros. One in the energy counter would make its whole count look just spent.
+void put_unless_zero(Reading& reading, Metric metric, Answer answer) {
+  put(reading, metric, answer);
+  if (reading.value(metric) == 0.0) reading.set_absent(metric, Absence::bad_value);
+}
+
 bool is_unsupported(Status status) {
   return status != kSuccess && absence_of(status) == Absence::not_supported;
 }
 
+template <class Ask>
+bool ever_answers(const Ask& question) {
+  for (int tries = 0; tries < kMostRefusals; ++tries) {
+    if (question().status == kSuccess) return true;
+  }
+  return false;
+}
+
+bool has_gpm(const Library& nvml, Handle gpu) {
+  GpmSupport support{};
+  return nvml.gpm_support(gpu, &support) == kSuccess && support.supported != 0;
+}
+
 uint32_t neutral_reasons(Count reasons) {
+  // From driver 615 on. It marks the top of the voltage curve, and cool, quiet GPUs show it too.
+  constexpr Count kReasonReliability = 0x400;
   constexpr std::pair<Count, uint32_t> kMeanings[] = {
-      {kReasonIdle, 0},
+      {kReasonIdle | kReasonReliability, 0},
       {kReasonApplicationClocks | kReasonDisplayClock, throttle_clock_limit},
       {kReasonPowerCap, throttle_power},
       {kReasonHardware, throttle_hardware},
@@ -100,9 +128,10 @@ class Gpm {
 
   explicit Gpm(const Target& target) : target_(target) {
     // NVML's own counters of PCIe bytes have 32 bits and wrap many times a second, so the means are summed.
-    metrics_ = {pcie_tx_bytes, pcie_rx_bytes};
-    for (const Source& source : kSources) metrics_.add(source.metric);
+    if (target.instance == nullptr) metrics_ = {pcie_tx_bytes, pcie_rx_bytes};
+    for (size_t i = 0; i < source_count(); ++i) metrics_.add(kSources[i].metric);
     if (!target.split) metrics_.remove(utilization_percent);
+    if (target.split) sample(boot_time_ns());
   }
   Gpm(const Gpm&) = delete;
   ~Gpm() {
@@ -114,7 +143,7 @@ class Gpm {
   void read(MetricSet wanted, Reading& reading) {
     if (!wanted.has_any(metrics_)) return;
     const int64_t now_ns = boot_time_ns();
-    if (now_ns - sampled_ns_ > kRefresh) sample(now_ns);
+    if (now_ns - sampled_ns_ > kGpmRefresh) sample(now_ns);
     for (const MetricInfo& info : all_metrics()) {
       if (!metrics_.has(info.metric) || !wanted.has(info.metric)) continue;
       if (const auto value = last_.value(info.metric)) reading.set(info.metric, *value);
@@ -124,8 +153,15 @@ class Gpm {
     }
   }
 
+  // The samples of a fork's parent are not this NVML's to read or free.
+  void forget_samples() {
+    earlier_ = later_ = nullptr;
+    sampled_ns_ = 0;
+  }
+
  private:
-  static constexpr int64_t kRefresh = 100 * kMillisecond;  // samples must be further apart
+  // Traffic comes last, and is the whole GPU's.
+  unsigned source_count() const { return std::size(kSources) - (target_.instance != nullptr ? 4 : 0); }
 
   Status take(GpmSample& into) const {
     const Library& nvml = *target_.library;
@@ -148,7 +184,7 @@ class Gpm {
   }
 
   void compare(double seconds) {
-    GpmQuery query{.count = std::size(kSources), .earlier = earlier_, .later = later_};
+    GpmQuery query{.count = source_count(), .earlier = earlier_, .later = later_};
     for (size_t i = 0; i < query.count; ++i) query.metrics[i].id = kSources[i].id;
     if (const Status status = target_.library->gpm_metrics(&query)) {
       return last_.set_absent(metrics_, absence_of(status));
@@ -220,11 +256,14 @@ Status list_with(const Function<Status(Handle, unsigned*, Entry*)>& call, Handle
 class Gpu : public Device {
  public:
   explicit Gpu(Target target) : target_(std::move(target)), nvml_(*target_.library) {
-    GpmSupport support{};
-    if (nvml_.gpm_support(target_.gpu, &support) == kSuccess && support.supported != 0) gpm_.emplace(target_);
+    if (has_gpm(nvml_, target_.gpu)) gpm_.emplace(target_);
+  }
+  ~Gpu() override {
+    if (gpm_ && getpid() != pid_) gpm_->forget_samples();
   }
 
   void read(MetricSet wanted, Reading& reading) override {
+    if (const Status status = follow_fork()) return reading.set_absent(wanted, absence_of(status));
     if (gpm_) gpm_->read(wanted, reading);
     for (const MetricInfo& info : all_metrics()) {
       const Metric metric = info.metric;
@@ -233,18 +272,20 @@ class Gpu : public Device {
         reading.set_absent(metric, Absence::shared_sensor);
         continue;
       }
-      if (!unsupported_.has(metric)) read_one(metric, reading);
+      int& refusals = refusals_[static_cast<size_t>(metric)];
+      if (refusals < kMostRefusals) read_one(metric, reading);
       const std::optional<Absence> why = reading.absence(metric);
       // A lost GPU is slow to fail each call, and fails some as unsupported.
       if (why == Absence::device_lost) return reading.set_absent(wanted, *why);
       if (!why) seen_.add(metric);
       if (why != Absence::not_supported) continue;
-      if (!seen_.has(metric)) unsupported_.add(metric);
+      if (!seen_.has(metric) && refusals < kMostRefusals) ++refusals;
       if (target_.split && kLostToMig.has(metric)) reading.set_absent(metric, Absence::partitioned);
     }
   }
 
   ProcessList processes() override {
+    if (const Status status = follow_fork()) return {.absence = absence_of(status)};
     ProcessList list;
     const auto add = [&](const auto& newest, const auto& newer, const auto& oldest, bool mps) {
       Status status = list_with(newest, own_handle(), mps, list.processes);
@@ -278,16 +319,34 @@ class Gpu : public Device {
 
   Handle own_handle() const { return target_.instance != nullptr ? target_.instance : target_.gpu; }
 
+  // In the child of a fork, NVML says that it is not initialised. Once it is, the old handles may dangle.
+  Status follow_fork() {
+    const pid_t pid = getpid();
+    if (pid == pid_) return kSuccess;
+    if (gpm_) gpm_->forget_samples();
+    if (const Status status = nvml_.init()) return status;
+    if (const Status status = nvml_.by_index(target_.index, &target_.gpu)) return status;
+    if (target_.instance != nullptr) {
+      Handle instance = nullptr;
+      if (const Status status = nvml_.instance(target_.gpu, target_.instance_index, &instance)) return status;
+      target_.instance = instance;
+    }
+    pid_ = pid;
+    return kSuccess;
+  }
+
   // A call that gives two metrics sets both.
   void read_one(Metric metric, Reading& reading) {
     const auto gives = [&](Answer answer) { put(reading, metric, answer); };
     Handle gpu = target_.gpu;
     switch (metric) {
-      case power_w:
-        if (!target_.instant_power) return gives(ask<unsigned>(1, nvml_.power, gpu).from_milli());
-        return gives(ask_field(nvml_, gpu, kFieldPowerInstant, 0, 1).from_milli());
+      case power_w: {
+        const Answer answer = target_.instant_power ? ask_field(nvml_, gpu, kFieldPowerInstant, 0, 1)
+                                                    : ask<unsigned>(1, nvml_.power, gpu);
+        return put_unless_zero(reading, metric, answer.from_milli());
+      }
       case energy_j:
-        return gives(ask<Count>(1, nvml_.energy, gpu).from_milli());
+        return put_unless_zero(reading, metric, ask<Count>(1, nvml_.energy, gpu).from_milli());
       case power_cap_w:
         return gives(ask<unsigned>(1, nvml_.power_cap, gpu).from_milli());
       case utilization_percent:
@@ -390,8 +449,9 @@ class Gpu : public Device {
   Target target_;
   const Library& nvml_;
   std::optional<Gpm> gpm_;
-  MetricSet seen_;         // had a value once
-  MetricSet unsupported_;  // not asked for again
+  pid_t pid_ = getpid();                      // of the process whose handles these are
+  MetricSet seen_;                            // had a value once
+  std::array<int, metric_count> refusals_{};  // before that; after too many it is not asked for again
   std::pair<int64_t, Answer> pcie_[2];
 };
 
@@ -424,11 +484,20 @@ Absence absence_of(Status status) {
 }
 
 bool has_instant_power(const Library& library, Handle gpu) {
-  return ask_field(library, gpu, kFieldPowerInstant, 0, 1).status == kSuccess;
+  return ever_answers([&] { return ask_field(library, gpu, kFieldPowerInstant, 0, 1); });
+}
+
+bool has_energy_counter(const Library& library, Handle gpu) {
+  return ever_answers([&] { return ask<Count>(1, library.energy, gpu); });
 }
 
 std::unique_ptr<Device> make_device(const Target& target) {
   return std::make_unique<Gpu>(target);
+}
+
+void wait_for_gpm(const Library& library, Handle gpu) {
+  const timespec wait{.tv_sec = 0, .tv_nsec = kGpmRefresh + kMillisecond};
+  if (has_gpm(library, gpu)) nanosleep(&wait, nullptr);
 }
 
 }  // namespace gpuwhy::telemetry::nvml

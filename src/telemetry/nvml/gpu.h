@@ -15,9 +15,14 @@ struct Target {
   Handle instance = nullptr;  // null for the whole GPU
   unsigned instance_id = 0;
   bool instant_power = false;
+  unsigned index = 0;  // these two give the handles again
+  unsigned instance_index = 0;
 };
 
 bool has_instant_power(const Library& library, Handle gpu);
+bool has_energy_counter(const Library& library, Handle gpu);
 std::unique_ptr<Device> make_device(const Target& target);
+// Under MIG only GPM gives utilisation. After this, the devices made so far have it in their first read.
+void wait_for_gpm(const Library& library, Handle gpu);
 
 }  // namespace gpuwhy::telemetry::nvml

@@ -15,7 +15,7 @@ enum { kOk, kUninitialized, kInvalid, kUnsupported, kNoPermission, kNotFound = 6
 enum { kDriverNotLoaded = 9, kWrongVersion = 25 };
 typedef unsigned long long u64;
 
-static int initialized;
+static pid_t initialized_by;  // the child of a fork must start NVML anew
 
 static double now_s(void) {
   struct timespec now;
@@ -67,7 +67,7 @@ static int enter(const Owner* device, const char* function) {
   lock_settings();
   log_call(device, function);
   if (find_owner("system") == NULL) return kDriverNotLoaded;
-  if (!initialized && strstr(function, "Init") == NULL) return kUninitialized;
+  if (initialized_by != getpid() && strstr(function, "Init") == NULL) return kUninitialized;
   const int status = failure(find_owner("system"), function);
   return status != kOk || device == NULL ? status : failure(gpu_of(device), function);
 }
@@ -147,7 +147,7 @@ static Owner* gpu_at(unsigned index) {
 
 int nvmlInit_v2(void) {
   ENTER(NULL);
-  initialized = 1;
+  initialized_by = getpid();
   return kOk;
 }
 
@@ -211,7 +211,12 @@ int nvmlDeviceGetPowerUsage(Owner* device, unsigned* milliwatts) {
 }
 
 int nvmlDeviceGetTotalEnergyConsumption(Owner* device, u64* millijoules) {
+  static int refused;
   ENTER(device);
+  if (refused < number_or(device, "energy_refusals", 0)) {  // as when it is polled too fast
+    ++refused;
+    return kUnsupported;
+  }
   if (number_or(device, "energy_j", -1) < 0) return give64(device, "energy_j", 1, millijoules);
   double watts, joules;
   power_and_energy(device, &watts, &joules);
