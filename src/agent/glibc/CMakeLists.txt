@@ -23,5 +23,5 @@ function(old_library name version)
   target_link_libraries(gpuwhy_old_glibc INTERFACE gpuwhy_old_${name})
 endfunction()
 
-old_library(dl 2 dladdr dlclose dlerror dlinfo dlopen dlsym dlvsym)
+old_library(dl 2 dladdr dlclose dlerror dlopen dlsym dlvsym)
 old_library(pthread 0 pthread_create pthread_detach pthread_key_create pthread_setspecific)
