@@ -1,9 +1,12 @@
 #!/usr/bin/env python3
 """Tokens a second and joules a token of an LLM's prefill and decode, on NVIDIA and AMD alike."""
 
+from __future__ import annotations
+
 import argparse
 import json
 import sys
+from typing import Any
 
 import torch
 from transformer import HEAD_WIDTH, Transformer
@@ -12,25 +15,25 @@ import gpuwhy
 
 
 class HuggingFaceModel(torch.nn.Module):
-    def __init__(self, name):
+    def __init__(self, name: str) -> None:
         super().__init__()
         from transformers import AutoModelForCausalLM
 
         self.model = AutoModelForCausalLM.from_pretrained(name)
         self.vocabulary = self.model.get_input_embeddings().num_embeddings
 
-    def forward(self, tokens, state, room):
+    def forward(self, tokens: torch.Tensor, state: Any, room: int) -> tuple[torch.Tensor, Any]:
         output = self.model(input_ids=tokens, past_key_values=state, use_cache=True)
         return output.logits[:, -1:].argmax(-1), output.past_key_values
 
 
-def positive(text):
+def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError("must be 1 or more")
     return int(text)
 
 
-def parse_options():
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
@@ -50,7 +53,7 @@ def parse_options():
     return parser.parse_args()
 
 
-def load_model(options, device):
+def load_model(options: argparse.Namespace, device: torch.device) -> torch.nn.Module:
     torch.manual_seed(0)
     model = (
         HuggingFaceModel(options.model)
@@ -61,7 +64,7 @@ def load_model(options, device):
     return model.to(device, getattr(torch, dtype)).eval()
 
 
-def rewound(state, tokens):
+def rewound(state: Any, tokens: int) -> Any:
     """The state as it was before these tokens. Only a Hugging Face cache changes in place."""
     if hasattr(state, "crop"):
         state.crop(-tokens)
@@ -69,21 +72,23 @@ def rewound(state, tokens):
 
 
 @torch.inference_mode()
-def measure_phases(gpu, model, options, device):
+def measure_phases(
+    gpu: gpuwhy.Monitor, model: torch.nn.Module, options: argparse.Namespace, device: torch.device
+) -> list[gpuwhy.Window]:
     prompts = torch.randint(model.vocabulary, (options.batch, options.prompt), device=device)
     room = options.prompt + options.generate
     first_token, prompt_state = model(prompts, None, room)
 
-    def prefill():
+    def prefill() -> int:
         model(prompts, None, room)
-        return prompts.numel()
+        return int(prompts.numel())
 
-    def decode():
+    def decode() -> int:
         token, state = first_token, prompt_state
         for _ in range(options.generate):
             token, state = model(token, state, room)
         rewound(prompt_state, options.generate)
-        return options.batch * options.generate
+        return int(options.batch * options.generate)
 
     windows = []
     for phase in (prefill, decode):
@@ -97,7 +102,7 @@ def measure_phases(gpu, model, options, device):
     return windows
 
 
-def summary(window):
+def summary(window: gpuwhy.Window) -> dict[str, Any]:
     tokens, energy = window.counts["tokens"], window.energy
     return {
         "phase": window.name,
@@ -112,7 +117,7 @@ def summary(window):
     }
 
 
-def print_table(gpu, rows):
+def print_table(gpu: gpuwhy.Monitor, rows: list[dict[str, Any]]) -> None:
     print(f"GPU {gpu.index}: {gpu.name}")
     print(f"{'phase':8} {'tokens':>10} {'tokens/s':>11} {'W':>5}  J/token")
     for row in rows:
@@ -128,7 +133,7 @@ def print_table(gpu, rows):
         print("The sensor also covers the GPU's other die or partitions, and their energy is included.")
 
 
-def main():
+def main() -> None:
     options = parse_options()
     with gpuwhy.Monitor(options.gpu) as gpu:
         if options.cpu:

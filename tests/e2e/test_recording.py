@@ -28,7 +28,12 @@ def blocks_of(data):
 def recorded(request):
     """The file with the events, from a collector or from an agent by itself, and its blocks."""
     prefix = [] if request.param == "main" else ["env", "-u", "GPUWHY_SESSION"]
-    record(*prefix, RANGES, *"repeat:100 sleep:600 distinct:20 sleep:600 repeat:3".split())
+    record(
+        *prefix,
+        RANGES,
+        *"repeat:100 sleep:600 distinct:20 sleep:600 repeat:3".split(),
+        options=["--trace", "no-stacks"],
+    )
     (path,) = Path().glob(f"gpuwhy-runs/*/{request.param}*.gwy")
     blocks = list(blocks_of(path.read_bytes()))
     assert sum(events > 0 for _, _, events in blocks) >= 3

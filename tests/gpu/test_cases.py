@@ -48,7 +48,9 @@ def test_counts_and_durations(gpu):
 
 
 def test_the_device_is_the_one_that_the_runtime_names(gpu):
-    (device,) = gpu.run("kernels")["devices"]
+    data = gpu.run("kernels")
+    (traced,) = data["ranks"][0]["gpus"]
+    device = data["devices"][traced["device"]]
     assert device["pci"] == gpu.addresses[0] and device["name"]
     assert device["uuid"] or gpu.is_amd  # its tracer has none before ROCm 6.4
 
