@@ -55,13 +55,18 @@ def parse_options() -> argparse.Namespace:
 
 def load_model(options: argparse.Namespace, device: torch.device) -> torch.nn.Module:
     torch.manual_seed(0)
-    model = (
+    model: torch.nn.Module = (
         HuggingFaceModel(options.model)
         if options.model
         else Transformer(options.layers, options.heads * HEAD_WIDTH)
     )
     dtype = options.dtype or ("float32" if options.cpu else "float16")
     return model.to(device, getattr(torch, dtype)).eval()
+
+
+def finish(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
 
 
 def rewound(state: Any, tokens: int) -> Any:
@@ -97,7 +102,7 @@ def measure_phases(
         with gpu.measure(phase.__name__) as window:
             while not window.counts or window.duration_s < options.seconds:
                 window.count(tokens=phase())
-                gpu.synchronize()
+                finish(device)
         windows.append(window)
     return windows
 
@@ -144,7 +149,7 @@ def main() -> None:
             sys.exit(f"This PyTorch cannot use the {gpu.name}: install a build for it, or try --cpu.")
         # PyTorch for ROCm calls its devices "cuda" too.
         device = torch.device("cpu") if options.cpu else torch.device("cuda", gpu.vendor_index)
-        gpu.synchronize = lambda: options.cpu or torch.cuda.synchronize(device)
+        gpu.synchronize = lambda: finish(device)
         rows = [
             summary(window) for window in measure_phases(gpu, load_model(options, device), options, device)
         ]
