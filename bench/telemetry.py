@@ -19,11 +19,12 @@ GPUS = 8
 # What the table of `devices` shows.
 SMI_OPTIONS = "--showuse --showmeminfo vram --showpower --showmaxpower --showtemp --showgpuclocks --showpids"
 # Both tools see the tree as /sys. This script times one within the namespaces, once it is warm.
+# rocm-smi 5.2 exits with an error over the missing power of a second die, so its output is checked instead.
 TIMER = """
 import subprocess, sys, time
 for _ in range(2):
     start = time.perf_counter()
-    output = subprocess.run(sys.argv[1:], check=True, capture_output=True, text=True).stdout
+    output = subprocess.run(sys.argv[1:], capture_output=True, text=True).stdout
     elapsed = time.perf_counter() - start
 print("result", elapsed * 1000, output)
 """

@@ -395,7 +395,7 @@ def test_changes_show_while_watching():
 )
 def test_a_failing_gpu_gives_its_reason_and_comes_back(number, reason):
     node = mi300x("node", gpus=2)
-    with watching(node.failing_env() | {"GPUWHY_DRIVER_TIMEOUT": "1"}) as until:
+    with watching(node.failing_env()) as until:
         until(0, power_w=140)
         node.gpus[0].fail(number) if number else node.gpus[0].hang()
         until(0, power_w=reason, temperature_c=reason)

@@ -105,6 +105,7 @@ std::vector<FoundGpu> join(std::vector<FoundGpu> cards, const KfdTopology& kfd, 
   const auto card_at = [&](const std::string& pci) {
     return std::ranges::find_if(cards, [&](const FoundGpu& card) { return card.info.pci == pci; });
   };
+  const std::string pci_devices = sysroot + "/sys/bus/pci/devices/";
   std::vector<FoundGpu> gpus;
   for (const KfdNode& node : kfd.gpus) {
     // A virtual function has a function number of its own.
@@ -116,9 +117,8 @@ std::vector<FoundGpu> join(std::vector<FoundGpu> cards, const KfdTopology& kfd, 
         gpus.push_back(std::move(*card));
         cards.erase(card);
       } else {
-        gpus.push_back({.folder = sysroot + "/sys/bus/pci/devices/" + pci + "/",
-                        .device_id = node.device_id,
-                        .info = {.pci = pci}});
+        gpus.push_back(
+            {.folder = pci_devices + pci + '/', .device_id = node.device_id, .info = {.pci = pci}});
       }
     }
     gpus.back().nodes.push_back({node, partition, uuid_of(node.unique_id), why_unusable(sysroot, node)});

@@ -166,7 +166,8 @@ void Sensors::read_ecc() {
 
 void Sensors::read_slow(MetricSet wanted, Reading& reading) {
   const auto is_due = [&](Interval& interval, const Value& last) {
-    if (!last.is_there() && last.absence != Absence::not_supported) interval.cut_short();
+    const bool may_pass = last.absence != Absence::not_supported && last.absence != Absence::bad_value;
+    if (!last.is_there() && may_pass) interval.cut_short();
     return interval.has_passed(refreshed_ns_);
   };
   if (wanted.has(power_cap_w)) {
