@@ -13,6 +13,9 @@ add_library(fake_opencl_vendor MODULE opencl/vendor_layer.c)
 target_compile_definitions(fake_opencl_vendor PRIVATE CL_TARGET_OPENCL_VERSION=300)
 target_include_directories(fake_opencl_vendor SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
 
+# tests/amd_trees.py compiles this itself. The linter needs to know how.
+add_library(fake_sysfs_failures OBJECT EXCLUDE_FROM_ALL amdgpu/failing_reads.c)
+
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 foreach(stand_in cuda directives nccl nvml rocm rocprof)
   add_subdirectory(${stand_in})
