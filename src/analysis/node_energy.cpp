@@ -19,6 +19,11 @@ Energy absent_for(Absence why) {
   return {.absence = key_of(why), .explanation = meaning_of(why)};
 }
 
+bool has_failed(const DeviceLoad& load) {
+  const std::optional<Absence> why = load.failure;
+  return why && why != Absence::not_supported && why != Absence::asleep && why != Absence::partitioned;
+}
+
 int64_t bounded_period(int64_t ns) {
   return std::clamp<int64_t>(ns, 0, kLongestPeriodNs);
 }
@@ -154,10 +159,13 @@ class NodeAnalysis {
       gpu.others = load.other_process || (worked && !gpu.used);
     }
     for (SampledGpu& whole : summary_.gpus) {
-      if (!whole.device.split) continue;
-      whole.used = whole.used || std::ranges::any_of(summary_.gpus, [&](const SampledGpu& gpu) {
-                     return gpu.used && gpu.device.sensor == whole.device.sensor;
-                   });
+      if (!whole.device.split || !is_used(whole.device.sensor)) continue;
+      // Its activity is that of its instances, and so no sign of another program.
+      whole.used = true;
+      whole.others =
+          whole.load.other_process || std::ranges::any_of(summary_.gpus, [&](const SampledGpu& gpu) {
+            return gpu.others && !gpu.device.split && gpu.device.sensor == whole.device.sensor;
+          });
     }
   }
 
@@ -180,6 +188,14 @@ class NodeAnalysis {
       const Energy energy = whole(key);
       if (energy.known() || is_used(key)) add_energy(summary_.gpu, energy);
     }
+    // What a GPU drew after it fell silent would be missing from the total, and from its bounds.
+    for (const SampledGpu& gpu : summary_.gpus) {
+      const DeviceLoad& load = gpu.load;
+      if (gpu.device.owns_sensor && has_failed(load) && is_used(gpu.device.sensor) &&
+          load.last_ns - load.answered_ns > std::max(kSecond / 2, load.sampled_ns() / 100)) {
+        add_energy(summary_.gpu, absent_for(load.failure.value_or(Absence::device_lost)));
+      }
+    }
   }
 
   bool is_used(std::string_view sensor) const {
@@ -189,8 +205,7 @@ class NodeAnalysis {
 
   void warn_of_failure(const SampledGpu& gpu) {
     const std::optional<Absence> why = gpu.load.failure;
-    if (!why || why == Absence::not_supported || why == Absence::asleep || why == Absence::partitioned)
-      return;
+    if (!why || !has_failed(gpu.load)) return;
     const int64_t ns = gpu.load.answered_ns - gpu.load.first_ns;
     summary_.warnings.push_back(fmt::format(
         "GPU {} of {} gave no telemetry{}: {}", gpu.device.pci.empty() ? gpu.device.uuid : gpu.device.pci,

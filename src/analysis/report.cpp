@@ -239,6 +239,16 @@ void gather_energy(Report& report) {
       count_of(unsampled, "GPU that ran work was", "GPUs that ran work were")));
 }
 
+void list_unfinished_regions(Report& report) {
+  std::set<std::string_view> names;
+  for (const auto& [name, units] : report.counted) names.insert(name);
+  for (const auto& [name, energy] : report.region_energy) {
+    if (energy.known()) names.insert(name);
+  }
+  for (const auto& [name, stats] : report.regions) names.erase(name);
+  report.unfinished_regions = {names.begin(), names.end()};
+}
+
 }  // namespace
 
 Report analyse(const model::Job& job) {
@@ -282,6 +292,7 @@ Report analyse(const model::Job& job) {
   merge_costs(report.overhead.costs, {.dropped = events_lost});
   nodes.finish(report);
   gather_energy(report);
+  list_unfinished_regions(report);
   report.findings = find_causes(report);
   report.verdict = verdict_on(report);
   return report;

@@ -63,6 +63,8 @@ struct Report {
   std::optional<Energy> gpu_energy, node_energy, cpu_energy, memory_energy;
   ByName<Energy> region_energy;
   std::map<std::string, std::map<std::string, double>> counted;  // by region and unit
+  // Not in `regions`, as no call of them ended, yet they have an energy or counts.
+  std::vector<std::string> unfinished_regions;
   Overhead overhead;
   std::vector<std::string> warnings;
 

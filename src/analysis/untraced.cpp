@@ -17,6 +17,8 @@ constexpr Runtime kRuntimes[] = {{"cuda", "CUDA"},
                                  {"openmp", "OpenMP offload"},
                                  {"openacc", "OpenACC"}};
 
+constexpr const char* kCheckFilters = " Check --region, --delay, --duration and --paused.";
+
 bool lists(const std::vector<std::string>& names, std::string_view name) {
   return std::find(names.begin(), names.end(), name) != names.end();
 }
@@ -77,11 +79,14 @@ std::string why_no_work(const Report& report) {
   TimeMean utilization;
   for (const DeviceSummary& device : report.devices) {
     if (!device.sampled || !device.sampled->used || device.sampled->load.active_ns == 0) continue;
-    utilization.add(device.sampled->load.utilization.mean(), 1);
+    // Its MIG instances stand for it.
+    if (!device.sampled->device.split) utilization.add(device.sampled->load.utilization.mean(), 1);
   }
+  const bool paused =
+      report.overhead.costs.held_back == 0 && std::ranges::any_of(report.ranks, &RankSummary::paused);
   if (const auto percent = utilization.mean()) {
-    return fmt::format("No GPU work was traced, but samples show {} at {:.0f}% utilisation.",
-                       count_of(utilization.ns, "GPU"), *percent);
+    return fmt::format("No GPU work was traced, but samples show {} at {:.0f}% utilisation.{}",
+                       count_of(utilization.ns, "GPU"), *percent, paused ? kCheckFilters : "");
   }
   if (report.imported()) {
     return lists(run.sources_seen, "kineto") ? "This trace has no kernels or copies. Was "
@@ -98,14 +103,10 @@ std::string why_no_work(const Report& report) {
     if (lists(run.sources_seen, source)) used.emplace_back(name);
     if (command_known && !lists(run.sources_wanted, source)) left_out.emplace_back(source);
   }
-  const auto paused = [](const RankSummary& rank) { return rank.paused; };
   if (used.empty() && !left_out.empty())
     return fmt::format("No GPU work was recorded; --trace left out {}.", join(left_out, ", "));
-  if (!used.empty() && report.overhead.costs.held_back == 0 &&
-      std::any_of(report.ranks.begin(), report.ranks.end(), paused)) {
-    return "No GPU work was launched while recording was on. Check --region, --delay, --duration and "
-           "--paused.";
-  }
+  if (!used.empty() && paused)
+    return fmt::format("No GPU work was launched while recording was on.{}", kCheckFilters);
   if (!report.warnings.empty()) return "There is no GPU work in this report; the warnings may say why.";
   if (!used.empty())
     return fmt::format("The program used {}, but no kernel or copy finished on a device.",

@@ -189,7 +189,9 @@ class JsonReport {
       json_.member("name", row.first);
       json_.member("count", row.second.calls);
     });
-    json_.objects("regions", report_.regions, [&](const auto& row) { write_region(row.first, row.second); });
+    Ranked<Stats> regions = report_.regions;
+    for (const std::string& name : report_.unfinished_regions) regions.emplace_back(name, Stats{});
+    json_.objects("regions", regions, [&](const auto& row) { write_region(row.first, row.second); });
     json_.objects("marks", report_.marks, [&](const auto& row) {
       json_.member("name", row.first);
       json_.member("calls", row.second.calls);
@@ -262,7 +264,7 @@ class JsonReport {
     json_.member("name", name);
     json_.member("calls", stats.calls);
     json_.member("total_ns", stats.total_ns);
-    json_.member("gpu_ns", only_if(report_.has_traced_work(), stats.gpu_ns));
+    json_.member("gpu_ns", only_if(report_.has_traced_work() && stats.calls > 0, stats.gpu_ns));
     const std::optional<Energy> energy = report_.energy_of(name);
     const bool known = energy && energy->known();
     write_energy(energy);

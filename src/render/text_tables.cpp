@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "analysis/short_name.h"
 #include "base/text.h"
 
@@ -230,9 +232,33 @@ std::string figure_or_dash(std::optional<double> value, const char* unit) {
   return value ? fmt::format("{:.0f}{}", *value, unit) : "-";
 }
 
-std::string describe_sampled(const DeviceSummary& summary, const SampledGpu& gpu, bool with_host) {
+struct SampledRow {
+  const DeviceSummary* summary;
+  const SampledGpu* gpu;
+  bool matters;  // the job used it, or a device whose power it reports
+};
+
+// Those that matter come first, as the table may be cut.
+std::vector<SampledRow> sampled_rows(const Report& report) {
+  std::vector<SampledRow> rows;
+  std::set<std::pair<std::string_view, std::string_view>> used_sensors;
+  for (const DeviceSummary& device : report.devices) {
+    if (!device.sampled || device.sampled->load.samples == 0) continue;
+    rows.push_back({&device, &*device.sampled, device.sampled->used});
+    if (device.sampled->used) used_sensors.emplace(device.host, device.sampled->device.sensor);
+  }
+  for (auto& [summary, gpu, matters] : rows) {
+    if (gpu->device.owns_sensor && used_sensors.contains({summary->host, gpu->device.sensor})) matters = true;
+  }
+  std::ranges::stable_partition(rows, &SampledRow::matters);
+  return rows;
+}
+
+// Where room is short, the model's name gives way to the address and the notes.
+std::string describe_sampled(const SampledRow& row, bool with_host, size_t width) {
+  const SampledGpu& gpu = *row.gpu;
   std::vector<std::string> notes;
-  if (!gpu.used) notes.emplace_back(gpu.others || !gpu.device.visible ? "not this job's" : "unused");
+  if (!row.matters) notes.emplace_back(gpu.others || !gpu.device.visible ? "not this job's" : "unused");
   if (gpu.used && gpu.others) notes.emplace_back("shared");
   if (gpu.device.shares_sensor) {
     notes.emplace_back(gpu.device.owns_sensor ? "whole card's power" : "shared sensor");
@@ -240,25 +266,27 @@ std::string describe_sampled(const DeviceSummary& summary, const SampledGpu& gpu
     notes.emplace_back(gpu.energy.absence);
   }
   const std::string& pci = gpu.device.pci;
-  return fmt::format("{}{}{} {}{}", with_host ? summary.host + " " : "",
-                     pci.starts_with("0000:") ? pci.substr(5) : pci,
-                     gpu.device.partition ? fmt::format("/{}", *gpu.device.partition) : "", gpu.device.name,
-                     notes.empty() ? "" : " (" + join(notes, ", ") + ")");
+  const std::string place = fmt::format(
+      "{}{}{} ", with_host ? row.summary->host + " " : "", pci.starts_with("0000:") ? pci.substr(5) : pci,
+      gpu.device.partition ? fmt::format("/{}", *gpu.device.partition) : "");
+  const std::string remarks = notes.empty() ? "" : " (" + join(notes, ", ") + ")";
+  std::string_view name = gpu.device.name;
+  for (const std::string_view brand : {"NVIDIA ", "AMD ", "Instinct "}) {
+    if (place.size() + name.size() + remarks.size() > width && name.starts_with(brand))
+      name.remove_prefix(brand.size());
+  }
+  return fmt::format("{}{}{}", place, name, remarks);
 }
 
 void write_device_energy(const Report& report, TextLayout& layout) {
-  std::vector<std::pair<const DeviceSummary*, const SampledGpu*>> rows;
-  for (const DeviceSummary& device : report.devices) {
-    if (device.sampled && device.sampled->load.samples > 0) rows.emplace_back(&device, &*device.sampled);
-  }
+  const std::vector<SampledRow> rows = sampled_rows(report);
   // A command that had nothing to do with GPUs is not greeted with a table of them.
-  if (layout.options().brief && std::ranges::none_of(rows, [](const auto& row) { return row.second->used; }))
-    return;
+  if (layout.options().brief && std::ranges::none_of(rows, &SampledRow::matters)) return;
   layout.table({"GPU energy",
                 {"energy", "+/-", "mean", "peak", "util", "peak memory", "device"},
                 rows.size(),
                 [&](size_t row) {
-                  const SampledGpu& gpu = *rows[row].second;
+                  const SampledGpu& gpu = *rows[row].gpu;
                   const auto bytes = gpu.load.peak_memory_bytes;
                   Cells cells = energy_cells(gpu.energy);
                   cells.insert(cells.end(), {figure_or_dash(mean_power_w(gpu.energy), " W"),
@@ -267,8 +295,8 @@ void write_device_energy(const Report& report, TextLayout& layout) {
                                              bytes ? format_bytes(static_cast<int64_t>(*bytes)) : "-"});
                   return cells;
                 },
-                [&](size_t row, size_t) {
-                  return describe_sampled(*rows[row].first, *rows[row].second, report.nodes.size() > 1);
+                [&](size_t row, size_t width) {
+                  return describe_sampled(rows[row], report.nodes.size() > 1, width);
                 }});
 
   std::vector<std::string> totals;
@@ -293,6 +321,9 @@ void write_device_energy(const Report& report, TextLayout& layout) {
 void write_region_energy(const Report& report, TextLayout& layout) {
   std::vector<std::pair<const std::string*, Energy>> rows;
   for (const auto& [name, stats] : report.regions) {
+    if (const auto energy = report.energy_of(name)) rows.emplace_back(&name, *energy);
+  }
+  for (const std::string& name : report.unfinished_regions) {
     if (const auto energy = report.energy_of(name)) rows.emplace_back(&name, *energy);
   }
   if (std::ranges::none_of(rows, [](const auto& row) { return row.second.known(); })) rows.clear();

@@ -267,6 +267,20 @@ def test_a_shared_sensor_says_so():
     )
 
 
+def test_the_power_of_a_hidden_owner_is_read_once():
+    check = """
+        first, *others = [gpuwhy.Monitor(index).read() for index in range(gpuwhy.device_count())]
+        assert first.power_w == {} and first.energy_j > 0 and first.power_cap_w > 0
+        print(*[other.absent["power_w"].reason for other in others])
+        """
+    assert python(check.format(140), amd_trees.mi250x("dies", gpus=2), ROCR_VISIBLE_DEVICES="1") == "\n"
+    parts = amd_trees.mi300x("parts", gpus=1, partition="CPX")
+    assert python(check.format(140), parts, ROCR_VISIBLE_DEVICES="5,2") == "shared_sensor\n"
+    mig = Nvml()
+    mig.add_instance(0, 0)
+    assert python(check.format(500), mig) == "\n"
+
+
 def test_forks_while_other_threads_measure():
     node = amd_trees.mi300x("node", gpus=1)
     both_vendors = {**node.env, **Nvml().env}

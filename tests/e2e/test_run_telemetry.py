@@ -203,6 +203,45 @@ def test_the_two_dies_of_an_mi250x_count_once():
     assert data["energy"]["gpu_j"] == owner["energy_j"] > 0
 
 
+def test_the_partition_that_worked_heads_the_table_with_its_cards_power():
+    node = amd_trees.mi300x("node", gpus=2, partition="CPX")
+    node.gpus[1].set(utilization_percent=[0] * 7 + [99])
+    with node.running():
+        text = record(*program("sampled_for(0.3)"), env=node.env)["stderr"]
+    owner, ours, idle = text.split("peak memory  device\n")[1].splitlines()[:3]
+    assert "27:00.0/0" in owner and owner.endswith("MI300X (whole card's power)")
+    assert "27:00.0/7" in ours and idle.endswith("MI300X (unused, whole card's power)")
+
+
+def test_a_mig_instance_is_one_gpu_and_shares_with_nobody():
+    nvml = Nvml()
+    nvml.add_instance(0, 0)
+    data = record(*program("nvml.process((0, 0), os.getpid(), 1); sampled_for(0.5)"), env=nvml.env)
+    assert "samples show 1 GPU at" in data["verdict"]
+    assert [(device["used"], device["used_by_others"]) for device in data["devices"]] == [(True, False)] * 2
+
+
+def test_samples_do_not_hide_that_recording_was_off():
+    replay = Script().launch("k", MS).wait().command()
+    code = f"subprocess.run({[str(word) for word in replay]}); sampled_for(0.3)"
+    env = {**Nvml().env, "GPUWHY_CUPTI": str(STAND_IN_CUPTI)}
+    verdict = record(*program(code), options=["--region", "misspelt"], env=env)["verdict"]
+    assert "samples show 1 GPU" in verdict and "Check --region" in verdict
+
+
+def test_the_region_that_a_job_is_killed_in_has_its_energy_and_counts():
+    code = """
+sampled_for(0.1)
+api.push(b"a"); api.count(b"a", b"rows", 2); time.sleep(1)
+os.kill(os.getpid(), 9)
+"""
+    data = record(*program(code), status=-signal.SIGKILL, env=Nvml().env)
+    (region,) = data["regions"]
+    assert (region["name"], region["calls"], region["counted"][0]["amount"]) == ("a", 0, 2)
+    assert holds(region, 500 * data["ranks"][0]["open"][0]["open_ns"] / 1e9)
+    assert "Energy of regions" in data["stderr"]
+
+
 def test_the_nodes_own_power():
     counters = Path("sys/cray/pm_counters")
     counters.mkdir(parents=True)
@@ -229,9 +268,10 @@ def test_a_driver_that_hangs_holds_nothing_up(device, calls):
 
 def test_failures_are_named_and_the_other_gpus_go_on():
     nvml = Nvml(2)
-    data = record(*program(f"sampled_for(0.1); nvml.fail(1, {LOST}); sampled_for(1.2)"), env=nvml.env)
+    data = record(*program(f"sampled_for(0.1); nvml.fail(1, {LOST}); time.sleep(1)"), env=nvml.env)
     assert warned(data, f"GPU {pci_of(1)}") and draws(data["devices"][0], 500)
     assert 0 < data["devices"][1]["energy_j"] < data["devices"][0]["energy_j"]
+    assert data["energy"]["gpu_j"] is None and "GPUs unknown (the GPU is off the bus" in data["stderr"]
 
 
 def test_a_driver_that_cannot_start_is_named(start, monkeypatch):

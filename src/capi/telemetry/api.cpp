@@ -26,6 +26,7 @@ struct gpuwhy_monitor {
   std::shared_ptr<gpuwhy::telemetry::Reader> reader;
   std::shared_ptr<gpuwhy::capi::Meter> meter;
   gpuwhy_device device{};
+  std::optional<size_t> lender;  // the hidden device whose power and energy this one reports
   gpuwhy::capi::Hook hook;
 };
 
@@ -129,6 +130,16 @@ Failure no_device(const Reader& reader, std::string_view wanted) {
   return {GPUWHY_NO_DEVICE, message};
 }
 
+// As in the commands, a sensor whose owner is hidden appears on the first visible device that it covers.
+std::optional<size_t> lender_of(const Reader& reader, size_t index) {
+  const std::optional<size_t> owner = reader.sensor_owner(index);
+  if (!owner || *owner < reader.visible_count()) return std::nullopt;
+  for (size_t earlier = 0; earlier < index; ++earlier) {
+    if (reader.sensor_owner(earlier) == owner) return std::nullopt;
+  }
+  return owner;
+}
+
 gpuwhy_monitor* new_monitor(const std::shared_ptr<Reader>& reader, uint32_t index) {
   const DeviceInfo& info = reader->devices()[index];
   const gpuwhy_device device{.vendor = key_of(info.vendor).data(),
@@ -142,7 +153,8 @@ gpuwhy_monitor* new_monitor(const std::shared_ptr<Reader>& reader, uint32_t inde
                              .index = index,
                              .vendor_index = info.vendor_index.value_or(index),
                              .shared_sensor = info.sensor.shared ? 1 : 0};
-  return new gpuwhy_monitor{reader, std::make_shared<Meter>(reader, index), device};
+  return new gpuwhy_monitor{reader, std::make_shared<Meter>(reader, index), device,
+                            lender_of(*reader, index)};
 }
 
 void metric_at(size_t index, const gpuwhy_metric** metric) {
@@ -223,10 +235,18 @@ void read(gpuwhy_monitor* monitor, const char* const* keys, size_t count, gpuwhy
   MetricSet wanted;
   for (size_t i = 0; i < count; ++i) wanted.add(metric_for(keys[i]));
   const Reading reading = (DriverCall(), monitor->reader->read(monitor->device.index, wanted));
+  MetricSet borrowed;
   for (size_t i = 0; i < count; ++i) {
     const Metric metric = metric_for(keys[i]);
-    values[i] = {reading.value(metric).value_or(kNaN), nullptr, nullptr};
-    if (const auto why = reading.absence(metric))
+    if (reading.absence(metric) == Absence::shared_sensor) borrowed.add(metric);
+  }
+  const bool borrows = monitor->lender && !borrowed.empty();
+  const Reading lent = borrows ? (DriverCall(), monitor->reader->read(*monitor->lender, borrowed)) : reading;
+  for (size_t i = 0; i < count; ++i) {
+    const Metric metric = metric_for(keys[i]);
+    const Reading& source = borrowed.has(metric) ? lent : reading;
+    values[i] = {source.value(metric).value_or(kNaN), nullptr, nullptr};
+    if (const auto why = source.absence(metric))
       values[i] = {kNaN, key_of(*why).data(), meaning_of(*why).data()};
   }
 }
