@@ -82,11 +82,13 @@ std::string why_no_work(const Report& report) {
     // Its MIG instances stand for it.
     if (!device.sampled->device.split) utilization.add(device.sampled->load.utilization.mean(), 1);
   }
-  const bool paused =
-      report.overhead.costs.held_back == 0 && std::ranges::any_of(report.ranks, &RankSummary::paused);
+  const auto was_used = [&](const Runtime& runtime) { return lists(run.sources_seen, runtime.source); };
+  const bool filtered_out = std::ranges::any_of(kRuntimes, was_used) &&
+                            report.overhead.costs.held_back == 0 &&
+                            std::ranges::any_of(report.ranks, &RankSummary::paused);
   if (const auto percent = utilization.mean()) {
     return fmt::format("No GPU work was traced, but samples show {} at {:.0f}% utilisation.{}",
-                       count_of(utilization.ns, "GPU"), *percent, paused ? kCheckFilters : "");
+                       count_of(utilization.ns, "GPU"), *percent, filtered_out ? kCheckFilters : "");
   }
   if (report.imported()) {
     return lists(run.sources_seen, "kineto") ? "This trace has no kernels or copies. Was "
@@ -105,8 +107,7 @@ std::string why_no_work(const Report& report) {
   }
   if (used.empty() && !left_out.empty())
     return fmt::format("No GPU work was recorded; --trace left out {}.", join(left_out, ", "));
-  if (!used.empty() && paused)
-    return fmt::format("No GPU work was launched while recording was on.{}", kCheckFilters);
+  if (filtered_out) return fmt::format("No GPU work was launched while recording was on.{}", kCheckFilters);
   if (!report.warnings.empty()) return "There is no GPU work in this report; the warnings may say why.";
   if (!used.empty())
     return fmt::format("The program used {}, but no kernel or copy finished on a device.",

@@ -250,7 +250,7 @@ std::vector<SampledRow> sampled_rows(const Report& report) {
   for (auto& [summary, gpu, matters] : rows) {
     if (gpu->device.owns_sensor && used_sensors.contains({summary->host, gpu->device.sensor})) matters = true;
   }
-  std::ranges::stable_partition(rows, &SampledRow::matters);
+  std::ranges::stable_sort(rows, std::greater(), &SampledRow::matters);
   return rows;
 }
 

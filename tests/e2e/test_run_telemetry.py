@@ -227,6 +227,8 @@ def test_samples_do_not_hide_that_recording_was_off():
     env = {**Nvml().env, "GPUWHY_CUPTI": str(STAND_IN_CUPTI)}
     verdict = record(*program(code), options=["--region", "misspelt"], env=env)["verdict"]
     assert "samples show 1 GPU" in verdict and "Check --region" in verdict
+    no_runtime = record(*program("sampled_for(0.3)"), options=["--region", "misspelt"], env=env)["verdict"]
+    assert no_runtime.endswith("utilisation.")
 
 
 def test_the_region_that_a_job_is_killed_in_has_its_energy_and_counts():
