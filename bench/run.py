@@ -17,6 +17,7 @@ import cuda_records
 import hip_records
 import mpi_calls
 import sampling
+import telemetry
 from common import BUILD, GPUWHY, RUN, Row, Timed, take_turns, timed
 from kineto_trace import write_trace
 
@@ -152,7 +153,9 @@ def kineto() -> Iterator[Row]:
 
 
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (ranges, startup, launches, memory, kineto)}
-BENCHMARKS |= {module.__name__: module.measure for module in (cuda_records, hip_records, mpi_calls, sampling)}
+BENCHMARKS |= {
+    module.__name__: module.measure for module in (cuda_records, hip_records, mpi_calls, sampling, telemetry)
+}
 
 
 def main(names: list[str]) -> None:

@@ -6,7 +6,7 @@ BUILD_PACKAGES=(g++ cmake ninja-build pkg-config libcli11-dev libfmt-dev libsimd
 TEST_PACKAGES=(libgtest-dev librapidcheck-dev python3-pytest python3-pyopencl pocl-opencl-icd procps binutils tmux)
 RIG_PACKAGES=(clpeak clblast-tests openmpi-bin libopenmpi-dev slurmctld slurmd slurm-client munge iproute2
   mpich libmpich-dev python3-mpi4py gfortran clang-19 clang-tools-19 libomp-19-dev libtrilinos-kokkos-dev
-  hipcc libamdhip64-dev rocm-device-libs)
+  hipcc libamdhip64-dev rocm-device-libs rocm-smi)
 LINT_PACKAGES=(clang-format clang-tidy black flake8 mypy shellcheck
   libopenmpi-dev clang-19 libomp-19-dev libtrilinos-kokkos-dev)
 
@@ -71,6 +71,7 @@ need_conda_rigs() {
     need_conda "build/rigs/cuda-$version" cuda-{cupti,cupti-dev,cudart-dev_linux-64,crt-dev_linux-64}"=$version"
   done
   need_conda build/rigs/cuda-13.0 cuda-cupti=13.0
+  need_conda build/rigs/rocm-smi-7 rocm-smi=7.0 libstdcxx libgcc libdrm libpciaccess
   for version in 12.1 13.2; do need_conda "build/rigs/nvml-$version" "cuda-nvml-dev=$version"; done
   for version in 3.8 3.10 3.14; do need_conda "build/rigs/python$version" "python=$version" libffi; done
 }
