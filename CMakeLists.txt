@@ -14,8 +14,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-include(cmake/Components.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Components.cmake)
 
 foreach(component base wire model telemetry agent capi recording symbols sampling import analysis render collect tui cli)
   add_subdirectory(src/${component})

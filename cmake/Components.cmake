@@ -9,16 +9,25 @@ endif()
 add_library(gpuwhy_sanitizers INTERFACE)
 if(GPUWHY_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  target_compile_options(gpuwhy_sanitizers INTERFACE ${sanitizers})
+  target_compile_options(gpuwhy_sanitizers INTERFACE ${sanitizers} -O0)  # instrumented code is slow to optimise
   target_compile_definitions(gpuwhy_sanitizers INTERFACE _GLIBCXX_ASSERTIONS)
   target_link_options(gpuwhy_sanitizers INTERFACE ${sanitizers})
 endif()
+
+# Parsing these is half of the time that a file takes to compile.
+add_library(gpuwhy_headers OBJECT ${CMAKE_CURRENT_LIST_DIR}/headers.cpp)
+set_target_properties(gpuwhy_headers PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(gpuwhy_headers PRIVATE gpuwhy_sanitizers fmt::fmt Threads::Threads)
+target_precompile_headers(gpuwhy_headers PRIVATE <algorithm> <array> <cmath> <deque> <filesystem> <functional> <map>
+  <memory> <mutex> <optional> <set> <span> <string> <thread> <unordered_map> <vector> <fmt/core.h>)
 
 # One folder of src/. tools/check_layers.py holds which folders it may use.
 function(gpuwhy_component name)
   cmake_parse_arguments(ARG "" "" "SOURCES;USES;LIBRARIES" ${ARGN})
   add_library(gpuwhy_${name} STATIC ${ARG_SOURCES})
   target_include_directories(gpuwhy_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  set_target_properties(gpuwhy_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)  # libgpuwhy holds some
+  target_precompile_headers(gpuwhy_${name} REUSE_FROM gpuwhy_headers)
   list(TRANSFORM ARG_USES PREPEND gpuwhy_)
   target_link_libraries(gpuwhy_${name} PUBLIC ${ARG_USES} gpuwhy_sanitizers PRIVATE ${ARG_LIBRARIES})
 endfunction()

@@ -50,17 +50,21 @@ need() {
   install_without_services "${missing[@]}"
 }
 
-# For rigs that Debian has no package for. Their tests skip without it.
-need_conda() {
+# For what Debian has no package for. Tests skip without it.
+need_conda_with_dependencies() {
   local prefix=$1
   shift
   [[ -d $prefix/conda-meta ]] && return
   if ! command -v micromamba >/dev/null; then
-    echo "dev: no micromamba, so no $*" >&2
+    echo "dev: no micromamba, so no ${*/--no-deps/}" >&2
     return
   fi
-  echo "dev: installing $* from conda-forge into $prefix" >&2
-  micromamba create -q -y -p "$PWD/$prefix" --override-channels -c conda-forge --no-deps "$@" >/dev/null
+  echo "dev: installing ${*/--no-deps/} from conda-forge into $prefix" >&2
+  micromamba create -q -y -p "$PWD/$prefix" --override-channels -c conda-forge "$@" >/dev/null
+}
+
+need_conda() {
+  need_conda_with_dependencies "$1" --no-deps "${@:2}"
 }
 
 need_conda_rigs() {

@@ -43,10 +43,10 @@ bool add_clock(const Reading& reading, uint32_t reasons, int64_t ns, DeviceLoad&
     return true;
   };
   load.throttle_reasons |= reasons;
-  if (add_to(load.by_fault, throttle_thermal | throttle_power_brake | throttle_hardware)) return true;
+  if (add_to(load.by_fault, kThrottleThermal | kThrottlePowerBrake | kThrottleHardware)) return true;
   load.healthy_clock_hz.add(clock, ns);
-  constexpr uint32_t kCapped = throttle_power | throttle_current;
-  if ((reasons & kCapped) == 0) return add_to(load.by_setting, throttle_clock_limit);
+  constexpr uint32_t kCapped = kThrottlePower | kThrottleCurrent;
+  if ((reasons & kCapped) == 0) return add_to(load.by_setting, kThrottleClockLimit);
   if (clock && *clock < load.max_clock_hz.value_or(0) / 2) add_to(load.by_low_cap, kCapped);
   return false;
 }
@@ -101,7 +101,7 @@ void DeviceLoad::add(const Sample& sample, const Reading& reading, const model::
   busy_ns += ns;
   auto reasons = static_cast<uint32_t>(std::fmod(reading.value(Metric::throttle_reasons).value_or(0), 65536));
   // Some Radeon firmware sets a thermal bit whatever the temperature.
-  if (device.vendor == "amd" && hottest && *hottest < kLeastHotC) reasons &= ~uint32_t{throttle_thermal};
+  if (device.vendor == "amd" && hottest && *hottest < kLeastHotC) reasons &= ~uint32_t{kThrottleThermal};
   const bool slowed = add_clock(reading, reasons, ns, *this);
   if (!slowed && percent >= kSaturatedPercent) add_saturated(reading, device.shares_sensor, ns, *this);
 }

@@ -107,7 +107,8 @@ std::string why_no_work(const Report& report) {
   }
   if (used.empty() && !left_out.empty())
     return fmt::format("No GPU work was recorded; --trace left out {}.", join(left_out, ", "));
-  if (filtered_out) return fmt::format("No GPU work was launched while recording was on.{}", kCheckFilters);
+  if (filtered_out && report.overhead.costs.untimed == 0)
+    return fmt::format("No GPU work was launched while recording was on.{}", kCheckFilters);
   if (!report.warnings.empty()) return "There is no GPU work in this report; the warnings may say why.";
   if (!used.empty())
     return fmt::format("The program used {}, but no kernel or copy finished on a device.",

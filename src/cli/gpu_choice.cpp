@@ -207,7 +207,7 @@ void write_searches(render::JsonWriter& json, std::string_view key,
 
 void write_reasons(render::JsonWriter& json) {
   json.key("reasons").object([&] {
-    for (size_t number = 1; number <= last_absence; ++number) {
+    for (size_t number = 1; number <= kLastAbsence; ++number) {
       const auto why = static_cast<Absence>(number);
       json.member(key_of(why), meaning_of(why));
     }

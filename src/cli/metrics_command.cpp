@@ -52,7 +52,7 @@ struct Answering {
 std::string availability(const Answering& gpus, const MetricInfo& info) {
   if (gpus.labels.empty()) return info.nvidia.empty() ? "AMD" : info.amd.empty() ? "NVIDIA" : "both";
   std::vector<std::string> parts;
-  for (size_t number = 0; number <= last_absence; ++number) {
+  for (size_t number = 0; number <= kLastAbsence; ++number) {
     const auto why = static_cast<Absence>(number);
     std::vector<std::string> labels;
     for (size_t i = 0; i < gpus.labels.size(); ++i) {
@@ -106,7 +106,7 @@ std::string text_metrics(const GpuChoice& choice, std::span<const Reading> all_r
             usable ? render::Style::plain : render::Style::faint);
   }
   text.blank_line();
-  for (size_t number = 1; number <= last_absence; ++number) {
+  for (size_t number = 1; number <= kLastAbsence; ++number) {
     const auto why = static_cast<Absence>(number);
     const auto names_it = [&](const std::string& answer) { return contains(answer, key_of(why)); };
     if (std::none_of(answers.begin(), answers.end(), names_it)) continue;

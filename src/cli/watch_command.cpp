@@ -95,7 +95,7 @@ struct Source {
   const telemetry::NodeSensor* sensor = nullptr;
   std::vector<Metric> metrics;
   std::string csv_identity;
-  std::array<uint32_t, metric_count> explained{};  // a bit for each Absence
+  std::array<uint32_t, kMetricCount> explained{};  // a bit for each Absence
 };
 
 class Lines {

@@ -5,7 +5,7 @@ namespace {
 
 using enum Metric;
 
-constexpr std::array<MetricInfo, metric_count> metrics{{
+constexpr std::array<MetricInfo, kMetricCount> metrics{{
     {.metric = power_w,
      .key = "power_w",
      .unit = Unit::watts,
@@ -158,13 +158,13 @@ constexpr std::array<MetricInfo, metric_count> metrics{{
      .kind = MetricKind::counter,
      .meaning = "Memory errors that were corrected, since the driver was loaded",
      .nvidia = "nvmlDeviceGetTotalEccErrors",
-     .amd = "ras/*_err_count"},
+     .amd = "ras/umc_err_count"},
     {.metric = ecc_uncorrected_errors,
      .key = "ecc_uncorrected_errors",
      .kind = MetricKind::counter,
      .meaning = "Memory errors that could not be corrected, since the driver was loaded",
      .nvidia = "nvmlDeviceGetTotalEccErrors",
-     .amd = "ras/*_err_count"},
+     .amd = "ras/umc_err_count"},
     {.metric = sm_active_percent,
      .key = "sm_active_percent",
      .unit = Unit::percent,
@@ -210,7 +210,7 @@ constexpr std::array<MetricInfo, metric_count> metrics{{
 }};
 
 constexpr bool follows_the_enum() {
-  for (size_t i = 0; i < metric_count; ++i) {
+  for (size_t i = 0; i < kMetricCount; ++i) {
     if (metrics[i].metric != static_cast<Metric>(i)) return false;
   }
   return true;
@@ -218,14 +218,14 @@ constexpr bool follows_the_enum() {
 static_assert(follows_the_enum());
 
 constexpr ThrottleInfo throttles[] = {
-    {throttle_power, "power", "at its power cap"},
-    {throttle_thermal, "thermal", "too hot"},
-    {throttle_current, "current", "at a limit of electric current"},
-    {throttle_power_brake, "power_brake", "slowed by the system's power brake"},
-    {throttle_hardware, "hardware", "slowed by the hardware, which gives no finer cause"},
-    {throttle_clock_limit, "clock_limit", "held by a clock setting"},
-    {throttle_sync_boost, "sync_boost", "kept in step with a slower GPU"},
-    {throttle_other, "other", "slowed for another reason"},
+    {kThrottlePower, "power", "at its power cap"},
+    {kThrottleThermal, "thermal", "too hot"},
+    {kThrottleCurrent, "current", "at a limit of electric current"},
+    {kThrottlePowerBrake, "power_brake", "slowed by the system's power brake"},
+    {kThrottleHardware, "hardware", "slowed by the hardware, which gives no finer cause"},
+    {kThrottleClockLimit, "clock_limit", "held by a clock setting"},
+    {kThrottleSyncBoost, "sync_boost", "kept in step with a slower GPU"},
+    {kThrottleOther, "other", "slowed for another reason"},
 };
 
 struct AbsenceText {
@@ -294,7 +294,7 @@ std::string_view symbol_of(Unit unit) {
   return "";
 }
 
-std::span<const MetricInfo, metric_count> all_metrics() {
+std::span<const MetricInfo, kMetricCount> all_metrics() {
   return metrics;
 }
 const MetricInfo& info_of(Metric metric) {

@@ -46,7 +46,7 @@ enum class Metric : uint8_t {
   fp16_active_percent = 30,
   memory_bandwidth_percent = 31,
 };
-constexpr size_t metric_count = 32;
+constexpr size_t kMetricCount = 32;
 
 enum class MetricKind : uint8_t {
   gauge,
@@ -69,7 +69,7 @@ struct MetricInfo {
   bool spans_reads = false;       // an average since the previous read, so the first read lacks it
 };
 
-std::span<const MetricInfo, metric_count> all_metrics();  // in the order of the enum
+std::span<const MetricInfo, kMetricCount> all_metrics();  // in the order of the enum
 const MetricInfo& info_of(Metric metric);
 std::optional<Metric> metric_named(std::string_view key);
 
@@ -81,7 +81,7 @@ class MetricSet {
   }
   static constexpr MetricSet all() {
     MetricSet set;
-    set.bits_ = ~uint64_t{0} >> (64 - metric_count);
+    set.bits_ = ~uint64_t{0} >> (64 - kMetricCount);
     return set;
   }
 
@@ -100,14 +100,14 @@ class MetricSet {
 
 // Why a clock is held down. An idle GPU is not throttled.
 enum Throttle : uint32_t {
-  throttle_power = 1U << 0,        // at its power cap
-  throttle_thermal = 1U << 1,      // the chip, its memory or a regulator is too hot
-  throttle_current = 1U << 2,      // at a limit of electric current
-  throttle_power_brake = 1U << 3,  // the system asserts an external signal
-  throttle_hardware = 1U << 4,     // a hardware slowdown that gives no finer cause
-  throttle_clock_limit = 1U << 5,  // someone set the clocks
-  throttle_sync_boost = 1U << 6,   // in step with a slower GPU
-  throttle_other = 1U << 7,
+  kThrottlePower = 1U << 0,       // at its power cap
+  kThrottleThermal = 1U << 1,     // the chip, its memory or a regulator is too hot
+  kThrottleCurrent = 1U << 2,     // at a limit of electric current
+  kThrottlePowerBrake = 1U << 3,  // the system asserts an external signal
+  kThrottleHardware = 1U << 4,    // a hardware slowdown that gives no finer cause
+  kThrottleClockLimit = 1U << 5,  // someone set the clocks
+  kThrottleSyncBoost = 1U << 6,   // in step with a slower GPU
+  kThrottleOther = 1U << 7,
 };
 struct ThrottleInfo {
   Throttle bit;
@@ -135,7 +135,7 @@ enum class Absence : uint8_t {
   driver_error = 14,
   forked = 15,  // the vendor's library does not work in the child of a fork
 };
-constexpr size_t last_absence = 15;
+constexpr size_t kLastAbsence = 15;
 std::string_view key_of(Absence absence);      // "no_permission". A literal
 std::string_view meaning_of(Absence absence);  // the cause and, where there is one, the next step. A literal
 
@@ -158,7 +158,7 @@ class Reading {
   }
   void set_absent(Metric metric, Absence why) { absences_[at(metric)] = why; }
   void set_absent(MetricSet metrics, Absence why) {
-    for (size_t i = 0; i < metric_count; ++i) {
+    for (size_t i = 0; i < kMetricCount; ++i) {
       if (metrics.has(static_cast<Metric>(i))) absences_[i] = why;
     }
   }
@@ -172,8 +172,8 @@ class Reading {
  private:
   static size_t at(Metric metric) { return static_cast<size_t>(metric); }
 
-  std::array<double, metric_count> values_{};
-  std::array<Absence, metric_count> absences_;
+  std::array<double, kMetricCount> values_{};
+  std::array<Absence, kMetricCount> absences_;
 };
 
 }  // namespace gpuwhy

@@ -14,7 +14,7 @@ using StringId = uint32_t;
 class Strings {
  public:
   Strings() = default;
-  Strings(Strings&&) = default;
+  Strings(Strings&&) = default;  // NOLINT(performance-noexcept-move-constructor): a deque's can throw
   Strings& operator=(Strings&&) = default;
 
   StringId intern(std::string_view text);

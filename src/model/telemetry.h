@@ -100,7 +100,7 @@ struct Sample {
       if (const int64_t stored = *column++; stored >= 0) {
         reading.set(metric, static_cast<double>(stored) * step);
       } else {
-        const bool named = -stored <= static_cast<int64_t>(last_absence);
+        const bool named = -stored <= static_cast<int64_t>(kLastAbsence);
         reading.set_absent(metric, named ? static_cast<Absence>(-stored) : Absence::driver_error);
       }
     }

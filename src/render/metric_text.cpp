@@ -143,7 +143,7 @@ void AbsenceNotes::add(const std::string& gpu, Absence why, const std::string& w
 }
 
 void AbsenceNotes::add(const std::string& gpu, const Reading& reading, std::span<const Metric> metrics) {
-  for (size_t number = 1; number <= last_absence; ++number) {
+  for (size_t number = 1; number <= kLastAbsence; ++number) {
     const auto why = static_cast<Absence>(number);
     std::vector<std::string> names;
     for (const Metric metric : metrics) {
@@ -155,7 +155,7 @@ void AbsenceNotes::add(const std::string& gpu, const Reading& reading, std::span
 
 std::vector<std::string> AbsenceNotes::sentences() const {
   std::vector<std::string> sentences;
-  for (size_t number = 1; number <= last_absence; ++number) {
+  for (size_t number = 1; number <= kLastAbsence; ++number) {
     const auto why = static_cast<Absence>(number);
     std::vector<std::string> clauses;
     for (const Gap& gap : gaps_) {

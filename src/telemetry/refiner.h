@@ -35,7 +35,7 @@ class Refiner {
   double energy_wrap_j_;
   bool energy_only_;
   uint32_t energy_breaks_ = 0;
-  std::array<Counter, metric_count> counters_;
+  std::array<Counter, kMetricCount> counters_;
 };
 
 }  // namespace gpuwhy::telemetry

@@ -447,8 +447,8 @@ class Painter {
     if (info.sensor.shared)
       line(area, " Power and energy are the whole package's, and shown on one of its devices.");
     area.take_top(1);
-    const int rows = divide_up(metric_count, std::clamp(area.width / kColumnWidth, 1, 4));
-    for (int i = 0; i < static_cast<int>(metric_count); ++i) {
+    const int rows = divide_up(kMetricCount, std::clamp(area.width / kColumnWidth, 1, 4));
+    for (int i = 0; i < static_cast<int>(kMetricCount); ++i) {
       if (i % rows >= area.height) continue;
       const Metric metric = all_metrics()[i].metric;
       const std::optional<Absence> why = chosen_.now.absence(metric);

@@ -11,3 +11,7 @@ target_link_libraries(opencl_edges PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 
 add_subdirectory(embedded)
 add_subdirectory(sampling)
+
+if(GPUWHY_SANITIZE)
+  target_sources(gpuwhy PRIVATE ../sanitizer_options.cpp)
+endif()

@@ -7,6 +7,7 @@ set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_B
 target_link_libraries(unit_tests PRIVATE gpuwhy_commands GTest::gtest_main rapidcheck)
 # Test code is slow to optimise and quick to run.
 target_compile_options(unit_tests PRIVATE -O0)
+target_precompile_headers(unit_tests PRIVATE property.h <filesystem> <fmt/core.h>)
 
 add_test(NAME unit COMMAND unit_tests --gtest_brief=1)
 set_tests_properties(unit PROPERTIES ENVIRONMENT "RC_PARAMS=seed=20 max_success=300")

@@ -142,11 +142,11 @@ TEST(ThrottleWatch, GivesTheLimitsThatHeldSinceThePreviousRead) {
   EXPECT_EQ(at(1000, 900, 900), std::nullopt);
   EXPECT_EQ(at(1000, 900, 900), std::nullopt);
   EXPECT_EQ(at(1100, 900, 900), 0U);
-  EXPECT_EQ(at(1200, 960, 901), throttle_power);
-  EXPECT_EQ(at(1200, 960, 901), throttle_power) << "the firmware has not counted since";
-  EXPECT_EQ(at(1300, 999, 950), throttle_power | throttle_thermal);
+  EXPECT_EQ(at(1200, 960, 901), kThrottlePower);
+  EXPECT_EQ(at(1200, 960, 901), kThrottlePower) << "the firmware has not counted since";
+  EXPECT_EQ(at(1300, 999, 950), kThrottlePower | kThrottleThermal);
   EXPECT_EQ(at(10, 5, 0), std::nullopt) << "a reset";
-  EXPECT_EQ(at(110, 5, 100), throttle_thermal);
+  EXPECT_EQ(at(110, 5, 100), kThrottleThermal);
 }
 
 }  // namespace

@@ -192,35 +192,35 @@ bool is_warning(const Report& report) {
 TEST(Throttled, CostsWhatTheClockLostAgainstItsHealthySelf) {
   const auto heating = [](double seconds) {
     return seconds < 10
-               ? GpuState{.clock_mhz = 1600, .throttle = throttle_power}
+               ? GpuState{.clock_mhz = 1600, .throttle = kThrottlePower}
                : GpuState{
-                     .clock_mhz = 800, .throttle = throttle_thermal | throttle_power, .temperature_c = 88};
+                     .clock_mhz = 800, .throttle = kThrottleThermal | kThrottlePower, .temperature_c = 88};
   };
   const Report report = NodeBuilder().gpu_with(heating).report();
   ASSERT_EQ(ids(report), Ids{"throttled"});
   EXPECT_TRUE(is_warning(report) && contains(report.findings[0].title, "(thermal)"));
   EXPECT_NEAR(report.findings[0].cost_ns, 5 * kSecond, kMillisecond);
   EXPECT_TRUE(
-      contains(on_gpu({.clock_mhz = 500, .throttle = throttle_power_brake}).findings.at(0).title, "brake"));
-  EXPECT_FALSE(is_warning(on_gpu({.clock_mhz = 1200, .throttle = throttle_clock_limit})));
+      contains(on_gpu({.clock_mhz = 500, .throttle = kThrottlePowerBrake}).findings.at(0).title, "brake"));
+  EXPECT_FALSE(is_warning(on_gpu({.clock_mhz = 1200, .throttle = kThrottleClockLimit})));
 }
 
 TEST(Throttled, APowerCapIsAFaultOnlyWhereItIsLowerThanItsNeighbours) {
-  const GpuState capped{.watts = 250, .clock_mhz = 700, .throttle = throttle_power, .cap_w = 250};
+  const GpuState capped{.watts = 250, .clock_mhz = 700, .throttle = kThrottlePower, .cap_w = 250};
   EXPECT_FALSE(is_warning(on_gpu(capped)));
   EXPECT_TRUE(is_warning(NodeBuilder().gpu(capped).gpu({}).report()));
-  EXPECT_EQ(ids(on_gpu({.watts = 700, .clock_mhz = 1300, .throttle = throttle_power})), Ids{});
+  EXPECT_EQ(ids(on_gpu({.watts = 700, .clock_mhz = 1300, .throttle = kThrottlePower})), Ids{});
 }
 
 TEST(Throttled, NotWhenIdleOrBriefOrSomeoneElsesOrCool) {
-  const GpuState hot{.clock_mhz = 800, .throttle = throttle_thermal};
-  EXPECT_EQ(ids(on_gpu({.utilization = 0, .clock_mhz = 210, .throttle = throttle_thermal})), Ids{});
+  const GpuState hot{.clock_mhz = 800, .throttle = kThrottleThermal};
+  EXPECT_EQ(ids(on_gpu({.utilization = 0, .clock_mhz = 210, .throttle = kThrottleThermal})), Ids{});
   EXPECT_EQ(
       ids(NodeBuilder().gpu_with([&](double seconds) { return seconds < 0.5 ? hot : GpuState{}; }).report()),
       Ids{});
   EXPECT_EQ(ids(NodeBuilder()
                     .gpu({})
-                    .gpu({.clock_mhz = 800, .throttle = throttle_thermal, .own = 0, .other = 1})
+                    .gpu({.clock_mhz = 800, .throttle = kThrottleThermal, .own = 0, .other = 1})
                     .report()),
             Ids{});
   NodeBuilder radeon;

@@ -44,9 +44,9 @@ std::optional<Finding> slowed(const Subject& subject, const Slowdown& slowdown, 
   }
   const std::string reasons = join(split(throttle_keys(slowdown.reasons), ','), ", ");
   std::string state;
-  if ((slowdown.reasons & throttle_thermal) != 0 && subject.load.peak_temperature_c) {
+  if ((slowdown.reasons & kThrottleThermal) != 0 && subject.load.peak_temperature_c) {
     state = fmt::format(" It reached {:.0f} C.", *subject.load.peak_temperature_c);
-  } else if ((slowdown.reasons & throttle_power) != 0 && subject.load.power_cap_w) {
+  } else if ((slowdown.reasons & kThrottlePower) != 0 && subject.load.power_cap_w) {
     state = fmt::format(" Its cap is {:.0f} W.", *subject.load.power_cap_w);
   }
   return Finding{.id = "throttled",
@@ -68,7 +68,7 @@ std::optional<Finding> throttled(const Subject& subject) {
   const double healthy_hz =
       load.healthy_clock_hz.ns >= kLeastSampledNs / 2 ? load.healthy_clock_hz.mean().value_or(0) : highest_hz;
   if (auto finding = slowed(subject, load.by_fault, healthy_hz, Severity::warning,
-                            (load.by_fault.reasons & throttle_thermal) != 0
+                            (load.by_fault.reasons & kThrottleThermal) != 0
                                 ? "Have this GPU's cooling checked, and run on another until then."
                                 : "Have the node's power supply and cooling checked, and run on another "
                                   "until then.")) {

@@ -159,9 +159,9 @@ gpuwhy_monitor* new_monitor(const std::shared_ptr<Reader>& reader, uint32_t inde
 
 void metric_at(size_t index, const gpuwhy_metric** metric) {
   require(metric);
-  static gpuwhy_metric table[metric_count];
+  static gpuwhy_metric table[kMetricCount];
   constexpr const char* kKinds[] = {"gauge", "counter", "flags"};
-  *metric = index < metric_count ? &table[index] : nullptr;
+  *metric = index < kMetricCount ? &table[index] : nullptr;
   const auto lock = lock_state();
   if (*metric == nullptr || table[index].key != nullptr) return;
   const MetricInfo& info = all_metrics()[index];

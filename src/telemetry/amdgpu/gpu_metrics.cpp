@@ -67,16 +67,16 @@ struct Table {
 std::optional<uint32_t> throttle_of(std::optional<uint64_t> mask, std::optional<uint64_t> status,
                                     std::optional<double> hotspot_c) {
   if (!mask)
-    return status ? std::optional<uint32_t>(*status != 0 ? uint32_t{throttle_other} : 0) : std::nullopt;
+    return status ? std::optional<uint32_t>(*status != 0 ? uint32_t{kThrottleOther} : 0) : std::nullopt;
   constexpr uint64_t kPower = 0xFFFF, kCurrent = kPower << 16, kThermal = kPower << 32, kOther = kPower << 48;
   // RDNA 3 and 4 set this bit at any temperature, though their limit is about 110 C.
   constexpr uint64_t kHotspot = uint64_t{1} << 36;
   const uint64_t bits = hotspot_c && *hotspot_c < 90 ? *mask & ~kHotspot : *mask;
   uint32_t reasons = 0;
-  if ((bits & kPower) != 0) reasons |= throttle_power;
-  if ((bits & kCurrent) != 0) reasons |= throttle_current;
-  if ((bits & kThermal) != 0) reasons |= throttle_thermal;
-  if ((bits & kOther) != 0) reasons |= throttle_other;
+  if ((bits & kPower) != 0) reasons |= kThrottlePower;
+  if ((bits & kCurrent) != 0) reasons |= kThrottleCurrent;
+  if ((bits & kThermal) != 0) reasons |= kThrottleThermal;
+  if ((bits & kOther) != 0) reasons |= kThrottleOther;
   return reasons;
 }
 
@@ -269,10 +269,10 @@ std::optional<uint32_t> ThrottleWatch::update(const Residencies& now) {
     const uint64_t negligible = growth(before_->cycles, now.cycles) / 20;
     uint32_t reasons = 0;
     for (size_t i = 0; i < now.power.size(); ++i) {
-      if (growth(before_->power[i], now.power[i]) > negligible) reasons |= throttle_power;
+      if (growth(before_->power[i], now.power[i]) > negligible) reasons |= kThrottlePower;
     }
     for (size_t i = 0; i < now.thermal.size(); ++i) {
-      if (growth(before_->thermal[i], now.thermal[i]) > negligible) reasons |= throttle_thermal;
+      if (growth(before_->thermal[i], now.thermal[i]) > negligible) reasons |= kThrottleThermal;
     }
     reasons_ = reasons;
   }

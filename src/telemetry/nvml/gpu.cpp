@@ -94,12 +94,12 @@ uint32_t neutral_reasons(Count reasons) {
   constexpr Count kReasonReliability = 0x400;
   constexpr std::pair<Count, uint32_t> kMeanings[] = {
       {kReasonIdle | kReasonReliability, 0},
-      {kReasonApplicationClocks | kReasonDisplayClock, throttle_clock_limit},
-      {kReasonPowerCap, throttle_power},
-      {kReasonHardware, throttle_hardware},
-      {kReasonSyncBoost, throttle_sync_boost},
-      {kReasonSoftwareThermal | kReasonHardwareThermal, throttle_thermal},
-      {kReasonPowerBrake, throttle_power_brake},
+      {kReasonApplicationClocks | kReasonDisplayClock, kThrottleClockLimit},
+      {kReasonPowerCap, kThrottlePower},
+      {kReasonHardware, kThrottleHardware},
+      {kReasonSyncBoost, kThrottleSyncBoost},
+      {kReasonSoftwareThermal | kReasonHardwareThermal, kThrottleThermal},
+      {kReasonPowerBrake, kThrottlePowerBrake},
   };
   if ((reasons & (kReasonHardwareThermal | kReasonPowerBrake)) != 0) reasons &= ~kReasonHardware;
   uint32_t neutral = 0;
@@ -107,7 +107,7 @@ uint32_t neutral_reasons(Count reasons) {
     if ((reasons & theirs) != 0) neutral |= ours;
     reasons &= ~theirs;
   }
-  return reasons != 0 ? neutral | throttle_other : neutral;
+  return reasons != 0 ? neutral | kThrottleOther : neutral;
 }
 
 // The performance monitor of Hopper and later, which gives means between two samples.
@@ -451,7 +451,7 @@ class Gpu : public Device {
   std::optional<Gpm> gpm_;
   pid_t pid_ = getpid();                      // of the process whose handles these are
   MetricSet seen_;                            // had a value once
-  std::array<int, metric_count> refusals_{};  // before that; after too many it is not asked for again
+  std::array<int, kMetricCount> refusals_{};  // before that; after too many it is not asked for again
   std::pair<int64_t, Answer> pcie_[2];
 };
 

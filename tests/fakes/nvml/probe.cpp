@@ -138,7 +138,7 @@ long allocations_in(Reader& reader, long reads) {
 
 std::string tables() {
   std::vector<std::string> absences;
-  for (size_t i = 1; i <= last_absence; ++i) {
+  for (size_t i = 1; i <= kLastAbsence; ++i) {
     const auto why = static_cast<Absence>(i);
     absences.push_back(fmt::format("[{},{}]", json(key_of(why)), json(meaning_of(why))));
   }
