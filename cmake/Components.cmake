@@ -1,6 +1,6 @@
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  add_compile_options(-Wno-restrict)  # GCC 12 warns falsely inside std::string
+  add_compile_options(-Wno-restrict -Wno-stringop-overflow)  # GCC 12 warns falsely inside std::string
 endif()
 if(GPUWHY_WERROR)
   add_compile_options(-Werror)
@@ -18,6 +18,8 @@ endif()
 add_library(gpuwhy_headers OBJECT ${CMAKE_CURRENT_LIST_DIR}/headers.cpp)
 set_target_properties(gpuwhy_headers PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(gpuwhy_headers PRIVATE gpuwhy_sanitizers fmt::fmt Threads::Threads)
+# Otherwise position-independent code inlines no function that another library could replace.
+target_compile_options(gpuwhy_headers PRIVATE -fno-semantic-interposition)
 target_precompile_headers(gpuwhy_headers PRIVATE <algorithm> <array> <cmath> <deque> <filesystem> <functional> <map>
   <memory> <mutex> <optional> <set> <span> <string> <thread> <unordered_map> <vector> <fmt/core.h>)
 
@@ -27,6 +29,7 @@ function(gpuwhy_component name)
   add_library(gpuwhy_${name} STATIC ${ARG_SOURCES})
   target_include_directories(gpuwhy_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   set_target_properties(gpuwhy_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)  # libgpuwhy holds some
+  target_compile_options(gpuwhy_${name} PRIVATE -fno-semantic-interposition)
   target_precompile_headers(gpuwhy_${name} REUSE_FROM gpuwhy_headers)
   list(TRANSFORM ARG_USES PREPEND gpuwhy_)
   target_link_libraries(gpuwhy_${name} PUBLIC ${ARG_USES} gpuwhy_sanitizers PRIVATE ${ARG_LIBRARIES})
