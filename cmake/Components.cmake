@@ -1,6 +1,6 @@
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  add_compile_options(-Wno-restrict -Wno-stringop-overflow)  # GCC 12 warns falsely inside std::string
+  add_compile_options(-Wno-restrict -Wno-stringop-overflow -Wno-array-bounds)  # GCC 12 warns falsely inside std::string
 endif()
 if(GPUWHY_WERROR)
   add_compile_options(-Werror)

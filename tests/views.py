@@ -45,6 +45,8 @@ class Terminal:
             pytest.skip("needs tmux")
         self.folder = Path(tempfile.mkdtemp(prefix="top"))  # short, as the path of a socket must be
         settings = {"TERM": "screen-256color", "LC_ALL": "C.UTF-8", "NO_COLOR": "", **env}
+        # The leak checker spins for ever if the terminal hangs up while it works.
+        settings["ASAN_OPTIONS"] = "detect_leaks=0"
         words = ["env", *(f"{key}={value}" for key, value in settings.items()), GPUWHY, "top", "-i", interval]
         command = shlex.join(map(str, ["sh", "-c", 'echo $$ > pid; exec "$@"', "sh", *words, *options]))
         script = f"""
