@@ -246,7 +246,7 @@ class NodeAnalysis {
       const auto sensor = sensors_.find(key);
       for (auto& [name, windows] : united) {
         add_energy(summary_.regions, std::string(name),
-                   sensor != sensors_.end() ? sensor->second.series().during(std::move(windows))
+                   sensor != sensors_.end() ? sensor->second.series().during(windows)
                                             : absent_for(Absence::shared_sensor));
       }
     }

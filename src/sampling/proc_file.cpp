@@ -23,7 +23,7 @@ ProcFile::~ProcFile() {
 
 ProcFile ProcFile::open(const std::string& name) const {
   ProcFile file;
-  file.descriptor_ = openat(descriptor_, name.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor_ >= 0) file.descriptor_ = openat(descriptor_, name.c_str(), O_RDONLY | O_CLOEXEC);
   return file;
 }
 

@@ -34,7 +34,8 @@ def test_the_agent_exports_only_its_hooks():
     """It is preloaded everywhere, so any other name could displace one of the program's."""
     hooks = (
         r"InitializeInjection(Nvtx2)?|cupti(Subscribe(_v2)?|Activity\w+)"
-        r"|cl(GetLayerInfo|InitLayer(WithProperties)?|DeinitLayer)|roctx\w+|rocprofiler_register_library_api_table"
+        r"|cl(GetLayerInfo|InitLayer(WithProperties)?|DeinitLayer)|roctx\w+"
+        r"|rocprofiler_register_library_api_table"
         r"|ompt_start_tool|__tgt_(register_lib|target_kernel)|ncclProfiler_v\d|gpuwhy_\w+"
         r"|((P?MPIX?_|nccl)\w+@|rocprofiler_force_configure@)?GPUWHY_HOOKS"
     )

@@ -51,7 +51,7 @@ RC_GTEST_PROP(Csv, ReadsWhatRfc4180Writes, (uint64_t seed)) {
     rows.push_back({std::to_string(left), name, std::to_string(dice.bits())});
     text += rows.back()[2] + separator + '"';
     for (const char c : name) text.append(c == '"' ? 2 : 1, c);
-    text += '"' + separator + rows.back()[0] + line_end;
+    text.append("\"").append(separator).append(rows.back()[0]).append(line_end);
   }
   const Table table = read_table(text);
   RC_ASSERT(table.skipped == 0);

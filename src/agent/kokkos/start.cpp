@@ -41,7 +41,7 @@ __attribute__((constructor)) void meet_kokkos() {
   const bool is_old = before_4_0 != nullptr && since_3_7 == nullptr;
   const char* tool = is_old || old_tool != nullptr ? old_tool : getenv(kToolVariable);
   if (is_ours(tool)) return;
-  if (*or_empty(tool) != '\0') {
+  if (tool != nullptr && *tool != '\0') {
     notice(Text() << "Kokkos is not traced, because it takes one tool, and " << tool
                   << " has the place; run without it to see Kokkos's names");
   } else if (is_old && since_3_4 != nullptr && set_callbacks != nullptr) {

@@ -154,7 +154,8 @@ class Reader {
       const bool is_mark = when->length() <= 1;
       reading_.processes[*pid].add_range(name, {when->start, is_mark ? when->start : when->end}, thread,
                                          is_mark ? RangeKind::mark : kind);
-    } else if (name == kDispatchCall || contains(name, "<barrier packet>")) {
+    } else if (name == kDispatchCall ||
+               contains(name, "<barrier packet>")) {  // NOLINT(bugprone-branch-clone)
       // The one comes with its kernel, and the other is no work.
     } else if (*section == kHipCalls || *section == kHsaCalls) {
       reading_.processes[*pid].add_call(name, *when, thread);

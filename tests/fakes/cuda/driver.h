@@ -34,7 +34,7 @@ struct Tracer {
   void (*context_created)();
 };
 
-void attach(const Tracer& tracer);
+void attach(const Tracer& hooks);
 
 // The names of all functions, which must be complete before cuInit.
 std::vector<std::string>& functions();

@@ -9,7 +9,7 @@
 #include "roctx.h"
 
 static void leave(int signal) {
-  exit(100 + signal);
+  exit(100 + signal);  // NOLINT(bugprone-signal-handler): the tool writes its files at exit
 }
 
 int main(int count, char** words) {
@@ -24,7 +24,8 @@ int main(int count, char** words) {
     if (strcmp(*word, "pop") == 0) roctxRangePop();
     if (strcmp(*word, "out") == 0) puts(value);
     if (strcmp(*word, "err") == 0) fprintf(stderr, "%s\n", value);
-    if (strcmp(*word, "env") == 0) puts(getenv(value) != NULL ? getenv(value) : "unset");
+    const char* setting = getenv(value);
+    if (strcmp(*word, "env") == 0) puts(setting != NULL ? setting : "unset");
     if (strcmp(*word, "read") == 0) putchar(getchar());
     if (strcmp(*word, "catch") == 0) signal(number, leave);
     if (strcmp(*word, "raise") == 0) raise(number);

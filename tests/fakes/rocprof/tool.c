@@ -82,7 +82,8 @@ void fake_tool_record(const struct fake_call* call) {
   if (count == 0) {
     /* The real one does this too, from within the program. */
     if (legacy) printf("ROCtracer (%d):\n    HIP-trace(*)\n", getpid());
-    if (legacy && access(getenv("ROCP_INPUT"), R_OK) != 0) abort();
+    const char* input = getenv("ROCP_INPUT");
+    if (legacy && (input == NULL || access(input, R_OK) != 0)) abort();
     atexit(legacy ? write_for_rocprof : write_for_rocprofv3);
   }
   if (count < sizeof calls / sizeof *calls) calls[count++] = *call;

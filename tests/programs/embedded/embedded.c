@@ -19,6 +19,7 @@ static int is_mapped(const char* name) {
   char line[1000];
   int found = 0;
   FILE* maps = fopen("/proc/self/maps", "r");
+  if (maps == NULL) return -1;
   while (fgets(line, sizeof line, maps) != NULL) found |= strstr(line, name) != NULL;
   fclose(maps);
   return found;

@@ -4,9 +4,10 @@
 
 static int seen;
 
-int MPI_Allreduce(const void* from, void* into, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
+int MPI_Allreduce(const void* sendbuf, void* recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
+                  MPI_Comm comm) {
   ++seen;
-  return PMPI_Allreduce(from, into, count, type, op, comm);
+  return PMPI_Allreduce(sendbuf, recvbuf, count, datatype, op, comm);
 }
 
 int MPI_Finalize(void) {
