@@ -9,7 +9,9 @@
 namespace gpuwhy::sampling {
 
 ProcFile ProcFile::of_process(int pid) {
-  return ProcFile().open("/proc/" + std::to_string(pid));
+  ProcFile folder;
+  folder.descriptor_ = ::open(("/proc/" + std::to_string(pid)).c_str(), O_RDONLY | O_CLOEXEC);
+  return folder;
 }
 
 ProcFile& ProcFile::operator=(ProcFile&& other) noexcept {

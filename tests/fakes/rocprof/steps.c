@@ -24,7 +24,7 @@ int main(int count, char** words) {
     if (strcmp(*word, "pop") == 0) roctxRangePop();
     if (strcmp(*word, "out") == 0) puts(value);
     if (strcmp(*word, "err") == 0) fprintf(stderr, "%s\n", value);
-    const char* setting = getenv(value);
+    const char* setting = value != NULL ? getenv(value) : NULL;
     if (strcmp(*word, "env") == 0) puts(setting != NULL ? setting : "unset");
     if (strcmp(*word, "read") == 0) putchar(getchar());
     if (strcmp(*word, "catch") == 0) signal(number, leave);
