@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import re
 import signal
 from pathlib import Path
 
@@ -119,11 +120,16 @@ def test_buffers_that_never_come_back_do_not_grow_without_end():
     script = Script()
     for index in range(45_000):
         script.call("cudaLaunchKernel", 10).work("k", NEVER if index % 500 == 0 else 10)
-    # Older versions cannot be refused a buffer.
-    assert script.record("--memory", "8M", STAND_IN_CUPTI_VERSION="26")["overhead"]["dropped"] == 0
-    data = script.record("--memory", "8M", STAND_IN_CUPTI_VERSION="27")
-    kept = calls(data["kernels"])["k"]
-    assert kept * 208 <= 8 << 20 and 45_000 - 90 <= kept + data["overhead"]["dropped"] <= 45_000
+    # The held records arrive in one burst at exit, of which a slow collector loses some too. That is counted
+    # apart from what CUPTI dropped. Older versions cannot be refused a buffer.
+    for version, refuses in (("26", False), ("27", True)):
+        data = script.record("--memory", "8M", STAND_IN_CUPTI_VERSION=version)
+        told = re.search(r"([\d,]+) events were dropped[^\n]*vendor's tracer", "\n".join(data["warnings"]))
+        assert bool(told) == refuses
+        taken = 45_000 - (int(told[1].replace(",", "")) if told else 0)
+        # Each timed flush may free a buffer that has no endless kernel yet, so under 500 records.
+        assert ((taken - 4 * 500) * 208 <= 8 << 20) == refuses
+        assert 45_000 - 90 - data["overhead"]["dropped"] <= calls(data["kernels"])["k"] <= taken
 
 
 def test_a_kernel_that_never_ends_holds_back_its_buffer(start):
